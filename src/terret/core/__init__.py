@@ -1,0 +1,1 @@
+"""The types and ports that every layer shares. No I/O."""

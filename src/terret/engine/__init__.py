@@ -1,0 +1,1 @@
+"""Performs what the kernel decides, under the write-ahead rule."""

@@ -1,0 +1,1 @@
+"""Judges a claim of done: checks, evidence, tamper detection and receipts."""

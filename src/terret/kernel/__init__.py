@@ -1,0 +1,1 @@
+"""The pure choices of a run: fold, decide and project. No clock, file or socket."""

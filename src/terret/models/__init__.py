@@ -1,0 +1,1 @@
+"""Model providers: one file a wire protocol, and their quirks as rows of data."""

@@ -1,0 +1,1 @@
+"""Views computed from a run's events."""

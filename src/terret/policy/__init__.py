@@ -1,0 +1,1 @@
+"""Rules and a call's footprint give allow, ask or deny."""
