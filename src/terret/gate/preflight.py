@@ -1,0 +1,84 @@
+"""Refuses, before any model is paid, an acceptance that surely cannot be checked."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from terret.core.contract import Acceptance
+from terret.core.errors import UsageError
+from terret.gate.shell import calls
+
+_BUILT_IN = re.compile(
+    r"[.:[]|\[\[|cd|echo|printf|test|true|false|exit|export|set|unset|source|eval|for|case|select|function|"
+    r"read|type|trap|pushd|popd|ulimit|umask|shopt|let|declare|local|wait|kill|pwd|hash|alias|builtin|"
+    r"mapfile|readarray|readonly|compgen|coproc"
+)
+
+
+def preflight(acceptance: Acceptance, root: Path, environ: Mapping[str, str]) -> None:
+    for command in acceptance.checks:
+        _check_syntax(command)
+        _check_program(command, root, environ)
+    artifacts = [check.artifact for check in acceptance.schemas] + [q.artifact for q in acceptance.quotes]
+    for path in (*acceptance.expect, *artifacts):
+        if path is not None and not _inside(path, root):
+            raise UsageError(f"The artifact {path!r} is not inside {root}. Name a path in the workspace.")
+    for hidden in acceptance.hidden:
+        from terret.gate.hidden import check_hidden
+
+        check_hidden(Path(hidden), root)
+    for schema in acceptance.schemas:
+        from terret.gate.artifacts import validator_for
+
+        validator_for(schema)
+    if any(not quotes.sources for quotes in acceptance.quotes):
+        raise UsageError("A check of quotations has no sources. Name the files that may be quoted.")
+
+
+def _inside(path: str, root: Path) -> bool:
+    if not path.strip() or "\0" in path:
+        return False
+    return Path(os.path.realpath(root)) in Path(os.path.realpath(root / path)).parents
+
+
+def _check_syntax(command: str) -> None:
+    if not command.strip() or "\0" in command:
+        raise UsageError('A check is empty or holds a NUL. Give a command, such as --check "pytest -q".')
+    if not re.search(r"""['"`(){}|&;<>]|^\s*(if|for|while|case)\b""", command):
+        return
+    import subprocess
+
+    # With -n bash only parses: nothing runs, so this needs no sandbox.
+    parsed = subprocess.run(
+        [shutil.which("bash") or "/bin/bash", "-O", "extglob", "-n"],
+        input=os.fsencode(command),
+        capture_output=True,
+        env={},
+    )
+    if parsed.returncode:
+        cause = parsed.stderr.decode(errors="replace").partition("\n")[0].split(": ", 2)[-1]
+        raise UsageError(f"The check {command!r} is not valid shell: {cause}. Correct it and run again.")
+
+
+def _check_program(command: str, root: Path, environ: Mapping[str, str]) -> None:
+    """Only the first program is sure to run as written: it may prepare the way for the rest."""
+    found = calls(command)
+    if not found or re.search(r"PATH=|\|\||\(\)|\$\(|`|\bcommand\b|^\s*(if|while|until|!|\(\()", command):
+        return
+    program = found[0].words[0]
+    if _BUILT_IN.fullmatch(program) or not re.fullmatch(r"[\w/][\w./+-]*", program):
+        return
+    if "/" in program:
+        if os.path.isabs(program) and not _inside(program, root) and not os.path.exists(program):
+            raise UsageError(f"The check {command!r} cannot start: there is no {program}. Correct the path.")
+        return
+    if shutil.which(program, path=environ.get("PATH", os.defpath)):
+        return
+    fix = "Install it, or put it on PATH."
+    for folder in (".venv/bin", "venv/bin", "node_modules/.bin", "."):
+        if (root / folder / program).is_file():
+            fix = f"Write it as {shlex.quote(f'{folder}/{program}')}."
+    raise UsageError(f"The check {command!r} cannot start: {program} is not on PATH. {fix}")
