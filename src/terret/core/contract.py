@@ -1,8 +1,9 @@
 """What a run is for, what it may do, what will judge it, and what it may spend."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 
 class Mode(StrEnum):
@@ -33,6 +34,13 @@ class Grants(Struct, frozen=True, kw_only=True):
     on_ask: OnAsk = OnAsk.WAIT
     limits: Limits = Limits()
     endpoints: tuple[str, ...] = ()  # every model address that may receive the run's data
+
+    def allowing(self, rules: Sequence[str]) -> "Grants":
+        """These grants after a person's yes to `rules`."""
+        if not rules:
+            return self
+        ask = tuple(rule for rule in self.ask if rule not in rules)
+        return structs.replace(self, allow=tuple(dict.fromkeys((*self.allow, *rules))), ask=ask)
 
 
 class SchemaCheck(Struct, frozen=True, kw_only=True):

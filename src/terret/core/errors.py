@@ -46,3 +46,7 @@ class ModelError(Exception):
         super().__init__(message)
         self.fault = fault
         self.retry_after = retry_after
+
+
+class ContextFullError(Exception):
+    """What must be kept does not fit the model's window. The message names what fills it."""

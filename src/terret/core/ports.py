@@ -97,6 +97,9 @@ class Policy(Protocol):
     def breaches(self, changes: Sequence[Change], grants: Grants) -> list[str]:
         """A sentence for each change that the grants did not allow."""
 
+    def fingerprint(self, grants: Grants) -> dict[str, str]:
+        """A digest of each guarded path that checkpoints leave out."""
+
 
 Reviewer = Callable[[str, dict[str, Any]], Awaitable[str]]
 """Puts a prompt to a fresh model with no tools, and returns its answer in the given JSON Schema."""

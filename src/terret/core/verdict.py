@@ -48,6 +48,7 @@ class Claim(Struct, frozen=True, kw_only=True):
     answer: str
     approved: tuple[str, ...] = ()  # digests of petitions that a person granted
     granted: tuple[str, ...] = ()  # allow rules that were approved for single calls
+    cleared: tuple[str, ...] = ()  # paths last changed under earlier grants, which allowed it
     findings: tuple[CheckResult, ...] = ()  # from features: they can reject, but vouch for nothing
 
 

@@ -1,0 +1,28 @@
+"""How a run is driven. Unlike the contract, none of this grants or judges anything."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Role(StrEnum):
+    MAIN = "main"
+    SUMMARY = "summary"
+    REVIEW = "review"
+    SUBAGENT = "subagent"
+    ROUTER = "router"
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    """What a run remembers between sittings. Never a key."""
+
+    model: str
+    base_url: str | None = None
+    context_window: int | None = None
+    effort: str | None = None
+    fallbacks: tuple[str, ...] = ()
+    roles: dict[Role, str] = {}
+    sandbox: str = "auto"
+    image: str | None = None
+    notify: str | None = None
+    trust: bool = False

@@ -1,0 +1,100 @@
+"""Takes checkpoints while the model replies, and keeps apart the run's changes and the user's."""
+
+import asyncio
+
+from terret.core.events import ChangesCleared, CheckpointTaken, Moment, Rebased
+from terret.engine.parts import Parts
+from terret.engine.recorder import Recorder
+
+
+class Snapshots:
+    def __init__(self, log: Recorder, parts: Parts) -> None:
+        self._log = log
+        self._parts = parts
+        self._opened = False
+        self._task: asyncio.Task[None] | None = None
+
+    def begin(self) -> None:
+        if self._task is None and self._behind():
+            self._task = asyncio.create_task(self._catch_up())
+
+    async def settle(self) -> None:
+        """Wait until an effect may start. The calls of one reply need no checkpoint between them."""
+        if self._task is None and (not self._opened or self._regranted()):
+            self.begin()
+        while self._task:
+            # Unlike awaiting the task, this leaves it running if the caller is cancelled.
+            await asyncio.wait([self._task])
+            task, self._task = self._task, None
+            task.result()
+            if self._regranted():
+                self.begin()
+
+    async def take(self, moment: Moment) -> str:
+        await self.settle()
+        base = self._log.state.base
+        assert base is not None
+        checkpoint = await self._parts.checkpoints.take()
+        guarded = self._parts.policy.fingerprint(base.grants) if moment is Moment.STOP else {}
+        self._log.record(CheckpointTaken(checkpoint=checkpoint, moment=moment, guarded=guarded))
+        return checkpoint
+
+    def _behind(self) -> bool:
+        return not self._opened or self._log.state.dirty or self._regranted()
+
+    def _regranted(self) -> bool:
+        state = self._log.state
+        return state.base is not None and state.base.grants != state.contract.grants
+
+    async def _catch_up(self) -> None:
+        if not self._opened:
+            await self._open()
+            await self._parts.gate.prepare()
+            self._opened = True
+        elif self._log.state.dirty:
+            checkpoint = await self._parts.checkpoints.take()
+            self._log.record(CheckpointTaken(checkpoint=checkpoint, moment=Moment.STEP))
+        if self._regranted():
+            await self._regrant()
+
+    async def _open(self) -> None:
+        state, checkpoints, policy = self._log.state, self._parts.checkpoints, self._parts.policy
+        now = await checkpoints.take()
+        base, parked = state.base, state.parked
+        if base is None:
+            grants = state.contract.grants
+            base = Rebased(start=now, guarded=policy.fingerprint(grants), grants=grants)
+        elif parked:
+            own = {change.path for change in await checkpoints.changes(base.start, parked.checkpoint)}
+            users = [c.path for c in await checkpoints.changes(parked.checkpoint, now) if c.path not in own]
+            start = await checkpoints.overlay(base.start, now, users) if users else base.start
+            guarded = _moved(base.guarded, parked.guarded, policy.fingerprint(base.grants))
+            base = Rebased(start=start, guarded=guarded, grants=base.grants)
+        self._log.record(
+            base, CheckpointTaken(checkpoint=now, moment=Moment.RETURN if parked else Moment.OPENING)
+        )
+
+    async def _regrant(self) -> None:
+        state, policy = self._log.state, self._parts.policy
+        base, grants = state.base, state.contract.grants
+        assert base is not None
+        # A job keeps the confinement that it started under.
+        await self._parts.sandbox.stop_all()
+        now = await self._parts.checkpoints.take()
+        changes = await self._parts.checkpoints.changes(base.start, now)
+        earlier = base.grants.allowing(state.granted)
+        lawful = [
+            c.path for c in changes if policy.breaches([c], grants) and not policy.breaches([c], earlier)
+        ]
+        guarded = _moved(base.guarded, policy.fingerprint(base.grants), policy.fingerprint(grants))
+        self._log.record(
+            CheckpointTaken(checkpoint=now, moment=Moment.STEP),
+            ChangesCleared(checkpoint=now, paths=tuple(lawful)),
+            Rebased(start=base.start, guarded=guarded, grants=grants),
+        )
+
+
+def _moved(base: dict[str, str], old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
+    """`base`, with whatever differs between `old` and `new`."""
+    kept = {path: digest for path, digest in base.items() if old.get(path) == new.get(path)}
+    return kept | {path: digest for path, digest in new.items() if old.get(path) != digest}

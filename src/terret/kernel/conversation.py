@@ -1,0 +1,119 @@
+"""The window of whole exchanges, and the request that is projected from it."""
+
+import msgspec
+
+from terret.core.events import EpochOpened
+from terret.core.messages import Finish, Message, Reply, Request, ToolMessage, UserMessage
+from terret.core.status import Status
+from terret.core.tokens import message_tokens, text_tokens
+from terret.core.tools import ToolResult
+from terret.kernel import repetition
+from terret.kernel.assumptions import stated_assumptions
+from terret.kernel.state import CallState, Context, Exchange, OpenClaim, State, Trouble
+
+_CUT_OFF = "Your reply was cut off by the output limit. Go on from there, in smaller pieces."
+_EMPTY = "Your reply was empty. Call a tool, or say that the work is done."
+_GO_ON = "Go on with the task."
+_MOST_ASSUMPTIONS = 20
+
+
+def project(state: State) -> Request:
+    context = _context(state)
+    return Request(system=context.system, tools=context.tools, messages=context.window, cache_key=state.run)
+
+
+def context_tokens(state: State) -> int:
+    """The size of the next request."""
+    context = _context(state)
+    return context.estimate + context.correction + sum(map(text_tokens, state.unsent))
+
+
+def usable_window(state: State) -> int:
+    assert state.model is not None
+    return min(state.model.context_window, state.window_cap or state.model.context_window)
+
+
+def open_epoch(state: State, event: EpochOpened) -> None:
+    prefix = text_tokens(event.system + msgspec.json.encode(event.tools).decode())
+    estimate = prefix + sum(map(message_tokens, event.window))
+    old = state.context
+    # The same tokenizer errs in the same proportion.
+    correction = old.correction * estimate // old.estimate if old and old.model == event.model else 0
+    state.context = Context(
+        event.model, event.system, event.tools, list(event.window), event.cause, estimate, correction
+    )
+
+
+def send_unsent(state: State) -> None:
+    """All that waits goes as one message, since some chat templates refuse two from the user in a row."""
+    window = _context(state).window
+    if not state.unsent and window and isinstance(window[-1], Reply):
+        state.unsent.append(_GO_ON)
+    if state.unsent:
+        _append(state, UserMessage("\n\n".join(state.unsent)))
+    state.unsent = []
+    state.user_waits = False
+
+
+def take_reply(state: State, reply: Reply) -> None:
+    context = _context(state)
+    if reply.usage.input_tokens and not reply.usage.estimated:
+        # Bounded both ways: some servers count only what they kept, and some count nonsense.
+        context.correction = max(0, min(reply.usage.input_tokens - context.estimate, 2 * context.estimate))
+    if not reply.calls and not reply.text.strip() and reply.finish is not Finish.REFUSAL:
+        state.trouble = Trouble(empty_replies=state.trouble.empty_replies + 1)
+        if state.trouble.empty_replies == 2:
+            state.unsent.append(_EMPTY)
+        return
+    state.trouble = Trouble()
+    state.answer = reply.text
+    context.replies += 1
+    state.assumptions = list(dict.fromkeys([*state.assumptions, *stated_assumptions(reply.text)]))[
+        :_MOST_ASSUMPTIONS
+    ]
+    if reply.finish is Finish.REFUSAL:
+        refusal = reply.text.strip() or "It gave no reason."
+        _append(state, Reply(text=refusal))
+        state.halt = ToolResult(refusal, summary=f"The model refused: {refusal}", stop=Status.BLOCKED)
+    elif reply.calls:
+        state.exchange = Exchange(reply, [CallState() for _ in reply.calls], superseded=state.user_waits)
+    else:
+        _append(state, reply)
+        if reply.finish is Finish.LENGTH:
+            state.unsent.append(_CUT_OFF)
+            repetition.observe(state.repetition, [reply.text], progressed=False)
+        elif not state.user_waits:
+            state.claim = OpenClaim()
+
+
+def take_result(state: State, index: int, result: ToolResult) -> None:
+    exchange = state.exchange
+    assert exchange is not None
+    exchange.calls[index].result = result
+    if result.stop is not None:
+        state.halt = result
+    results = [call.result for call in exchange.calls if call.result is not None]
+    if len(results) < len(exchange.calls):
+        return
+    _append(state, exchange.reply)
+    seen = []
+    for call, outcome in zip(exchange.reply.calls, results, strict=True):
+        text = outcome.text if outcome.text.strip() else "(no output)"
+        message = ToolMessage(
+            call_id=call.id, name=call.name, text=text, is_error=outcome.is_error, images=outcome.images
+        )
+        _append(state, message)
+        seen += [call.name, call.arguments, repetition.without_noise(text)]
+    repetition.observe(state.repetition, seen, progressed=any(outcome.progressed for outcome in results))
+    state.exchange = None
+
+
+def _append(state: State, message: Message) -> None:
+    context = _context(state)
+    context.window.append(message)
+    context.estimate += message_tokens(message)
+
+
+def _context(state: State) -> Context:
+    assert state.context is not None
+    return state.context

@@ -1,0 +1,298 @@
+"""Brings a run's state up to date with one event."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from terret.core import events as e
+from terret.core.errors import Fault
+from terret.core.memos import Memo
+from terret.core.messages import Usage
+from terret.core.status import Status
+from terret.core.tools import Effect
+from terret.core.verdict import Finding
+from terret.kernel import conversation
+from terret.kernel.state import Repetition, Spent, State, Trouble
+from terret.kernel.waits import awaited_call, awaits_answer, unknown_calls
+
+
+def begin(run: str, created: e.RunCreated) -> State:
+    return State(
+        run=run,
+        workspace=created.workspace,
+        started_in=created.started_in,
+        contract=created.contract,
+        setup=created.setup,
+        clock=created.at,
+        unsent=[created.contract.goal],
+        user_messages=[created.contract.goal],
+    )
+
+
+def replay(run: str, events: Iterable[e.Event]) -> State:
+    remaining = iter(events)
+    created = next(remaining)
+    assert isinstance(created, e.RunCreated)
+    state = begin(run, created)
+    for event in remaining:
+        fold(state, event)
+    return state
+
+
+def fold(state: State, event: e.Event) -> None:
+    """In place, so that a step costs the same however long the run is."""
+    # The gap before a new sitting is waiting, or a crash: neither is the run's time.
+    if state.stop is None and not isinstance(event, e.SessionOpened):
+        state.spent.seconds += max(0.0, event.at - state.clock)
+    state.clock = event.at
+    if handler := _HANDLERS.get(type(event)):
+        handler(state, event)
+
+
+def _session_opened(state: State, event: e.SessionOpened) -> None:
+    if not awaits_answer(state):
+        state.halt = None
+    if event.model != state.model:
+        state.window_cap = None
+    state.setup, state.model, state.sandbox = event.setup, event.model, event.sandbox
+    state.sittings += 1
+    state.stop = None
+    state.cancelled = state.model_answered = False
+    state.fallbacks_used = 0
+    state.trouble = Trouble()
+    state.repetition = Repetition()
+    _void_judgements(state)
+    if state.claim:
+        state.claim.voided = 0
+
+
+def _forked(state: State, event: e.Forked) -> None:
+    state.sources = (*state.sources, event.source)
+    state.spent = Spent()
+
+
+def _contract_amended(state: State, event: e.ContractAmended) -> None:
+    state.contract = event.contract
+    _void_judgements(state)
+
+
+def _void_judgements(state: State) -> None:
+    if state.claim:
+        state.claim.verdict = None
+    for call in state.exchange.calls if state.exchange else ():
+        if call.started is None:
+            call.judged = None
+
+
+def _user_said(state: State, event: e.UserSaid) -> None:
+    state.unsent.append(event.text)
+    state.user_messages.append(event.text)
+    state.user_waits = True
+    state.claim = state.halt = None
+    state.spent.attempts = 0
+    if state.exchange:
+        state.exchange.superseded = True
+
+
+def _cancel_requested(state: State, _: e.CancelRequested) -> None:
+    state.cancelled = True
+
+
+def _answered(state: State, event: e.Answered) -> None:
+    word = "approved" if event.approved else "refused"
+    if state.exchange and (index := awaited_call(state)) is not None:
+        call = state.exchange.calls[index]
+        assert call.judged is not None
+        call.answer, call.approved_grants = event, call.judged.decision.grants
+        if event.approved:
+            state.granted.extend(call.approved_grants)
+        name = state.exchange.reply.calls[index].name
+        state.approvals.append(f"A person {word} a {name} call: {', '.join(call.approved_grants)}")
+    elif state.claim and (verdict := state.verdict):
+        state.claim.refused = not event.approved
+        if verdict.petition:
+            if event.approved:
+                state.approved_petitions.append(verdict.petition.digest)
+            state.approvals.append(f"A person {word}: {verdict.petition.question}")
+        else:
+            if event.approved:
+                state.claim.accepted = (verdict.files, verdict.contract_version)
+            state.approvals.append(f"A person {word} the result, for which no check could vouch.")
+        state.claim.verdict = None
+
+
+def _reconciled(state: State, event: e.Reconciled) -> None:
+    for index in unknown_calls(state):
+        assert state.exchange is not None
+        state.exchange.calls[index].resolution = event.resolution
+
+
+def _note_added(state: State, event: e.NoteAdded) -> None:
+    if event.text:
+        state.unsent.append(event.text)
+    _remember(state, event.memos)
+
+
+def _sent_back(state: State, _: e.SentBack) -> None:
+    assert state.verdict is not None
+    left = state.contract.budget.attempts - state.spent.attempts
+    feedback = state.verdict.feedback or state.verdict.reason
+    state.unsent.append(f"The harness did not accept the work. Attempts left: {left}.\n\n{feedback}")
+    state.claim = None
+
+
+def _stall_warned(state: State, event: e.StallWarned) -> None:
+    state.unsent.append(event.text)
+    state.repetition.warned = True
+
+
+def _epoch_opened(state: State, event: e.EpochOpened) -> None:
+    conversation.open_epoch(state, event)
+    if event.cause is e.EpochCause.OVERFLOW:
+        state.trouble.failure = None
+    _remember(state, event.memos)
+
+
+def _model_requested(state: State, _: e.ModelRequested) -> None:
+    conversation.send_unsent(state)
+
+
+def _model_replied(state: State, event: e.ModelReplied) -> None:
+    assert state.model is not None
+    _spend(state, state.model.name, event.reply.usage)
+    state.model_answered = True
+    conversation.take_reply(state, event.reply)
+
+
+def _model_failed(state: State, event: e.ModelFailed) -> None:
+    state.trouble.failure = event
+    if event.fault is Fault.OVERFLOW:
+        state.trouble.overflows += 1
+        state.window_cap = conversation.context_tokens(state)
+    else:
+        state.trouble.failures += 1
+
+
+def _model_switched(state: State, event: e.ModelSwitched) -> None:
+    state.model = event.model
+    state.fallbacks_used += 1
+    state.window_cap = None
+    state.trouble = Trouble()
+
+
+def _consulted(state: State, event: e.Consulted) -> None:
+    _spend(state, event.model, event.usage)
+
+
+def _spend(state: State, model: str, usage: Usage) -> None:
+    spent = state.spent
+    spent.steps += 1
+    spent.input_tokens += usage.input_tokens
+    spent.cached_tokens += usage.cached_tokens
+    spent.output_tokens += usage.output_tokens
+    spent.cost_usd += usage.cost_usd or 0.0
+    spent.unpriced |= usage.cost_usd is None
+    if model not in state.models_used:
+        state.models_used.append(model)
+
+
+def _call_judged(state: State, event: e.CallJudged) -> None:
+    assert state.exchange is not None
+    call = state.exchange.calls[event.call]
+    call.judged = event
+    # An approval covers what was shown. If the call now needs more, ask again.
+    if call.answer and call.answer.approved and not set(event.decision.grants) <= set(call.approved_grants):
+        call.answer = None
+
+
+def _call_started(state: State, event: e.CallStarted) -> None:
+    assert state.exchange is not None
+    state.exchange.calls[event.call].started = event
+    if event.effect is not Effect.READ:
+        state.exchange.checkpoint = state.checkpoint
+        state.dirty = True
+        state.parked = None
+
+
+def _call_withdrawn(state: State, event: e.CallWithdrawn) -> None:
+    assert state.exchange is not None
+    call = state.exchange.calls[event.call]
+    call.judged = call.started = None
+
+
+def _call_finished(state: State, event: e.CallFinished) -> None:
+    _remember(state, event.result.memos)
+    conversation.take_result(state, event.call, event.result)
+
+
+def _remember(state: State, memos: Iterable[Memo]) -> None:
+    for memo in memos:
+        state.memos.setdefault(memo.slice, {})[memo.key] = memo.value
+
+
+def _checkpoint_taken(state: State, event: e.CheckpointTaken) -> None:
+    state.checkpoint = event.checkpoint
+    state.dirty = False
+    # While an outcome is unknown, nobody can say whose a later change is.
+    state.parked = event if event.moment is e.Moment.STOP and not unknown_calls(state) else None
+    claim = state.claim
+    if claim and claim.verdict and claim.verdict.files != event.checkpoint:
+        claim.verdict = None
+        claim.voided += 1
+
+
+def _rebased(state: State, event: e.Rebased) -> None:
+    state.base = event
+
+
+def _changes_cleared(state: State, event: e.ChangesCleared) -> None:
+    state.cleared.append(event)
+
+
+def _verdict_reached(state: State, event: e.VerdictReached) -> None:
+    state.verdict = verdict = event.verdict
+    claim = state.claim
+    if claim is None or verdict.contract_version != state.contract.version:
+        return
+    claim.verdict = verdict
+    if verdict.finding is Finding.NOT_MET and not claim.counted:
+        claim.counted = True
+        state.spent.attempts += 1
+
+
+def _time_ran_out(state: State, _: e.TimeRanOut) -> None:
+    state.spent.seconds = max(state.spent.seconds, state.contract.budget.seconds)
+
+
+def _stopped(state: State, event: e.Stopped) -> None:
+    assert event.status is not Status.RUNNING
+    state.stop = event
+
+
+_HANDLERS: dict[type, Callable[[State, Any], None]] = {
+    e.SessionOpened: _session_opened,
+    e.Forked: _forked,
+    e.ContractAmended: _contract_amended,
+    e.UserSaid: _user_said,
+    e.CancelRequested: _cancel_requested,
+    e.Answered: _answered,
+    e.Reconciled: _reconciled,
+    e.NoteAdded: _note_added,
+    e.SentBack: _sent_back,
+    e.StallWarned: _stall_warned,
+    e.EpochOpened: _epoch_opened,
+    e.ModelRequested: _model_requested,
+    e.ModelReplied: _model_replied,
+    e.ModelFailed: _model_failed,
+    e.ModelSwitched: _model_switched,
+    e.Consulted: _consulted,
+    e.CallJudged: _call_judged,
+    e.CallStarted: _call_started,
+    e.CallWithdrawn: _call_withdrawn,
+    e.CallFinished: _call_finished,
+    e.CheckpointTaken: _checkpoint_taken,
+    e.Rebased: _rebased,
+    e.ChangesCleared: _changes_cleared,
+    e.VerdictReached: _verdict_reached,
+    e.TimeRanOut: _time_ran_out,
+    e.Stopped: _stopped,
+}
