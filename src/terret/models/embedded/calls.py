@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 import uuid
 from typing import Any
 
@@ -15,6 +16,7 @@ from terret.models.embedded.vocabulary import Vocabulary
 OPEN, CLOSE = "<tool_call>", "</tool_call>"
 _HEAD = '{"name": "'
 _OPENED = "\ud800"  # stands for the opening token: decoded text can never hold a surrogate
+_LEXEME = r'"[^"]*"|[:,] |{'
 _SPACING = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
@@ -37,31 +39,38 @@ def constrain(request: Request, form: Form, vocabulary: Vocabulary) -> LLMatcher
 
 
 def _grammar(request: Request, form: Form, vocabulary: Vocabulary) -> str:
+    free = request.answer_schema is None
     answer = "TEXT" if request.answer_schema is None else _json(request.answer_schema)
     rules = [f"answer: {answer}", "TEXT: /(?s:.*)/"]
     if not request.tools:
         return "\n".join(["start: answer", *rules])
-    rules.append("named: " + " | ".join(_named(tool, form) for tool in request.tools))
-    head = json.dumps(_HEAD)
+    bodies = [(_lead(tool, form), f'{_arguments(tool)} "}}"') for tool in request.tools]
     if form.tagged:
         opening, closing = (f"<[{vocabulary.controls[tag]}]>" for tag in (OPEN, CLOSE))
-        preface = "TEXT" if request.answer_schema is None else ""
-        start = f'answer | {preface} call ("\\n" call)*'
-        rules.append(f'call: {opening} "\\n" {head} named "\\n" {closing}')
-    elif request.answer_schema is None:
-        start = "answer | head named"
-        rules.append(f"head[lazy]: /(?s:.*\\n)?/ {head}")
+        rules.append(f'tagged: {opening} "\\n" call "\\n" {closing}')
+        start = f'{"TEXT" if free else ""} tagged ("\\n" tagged)*'
+        calls = [f"{json.dumps(lead)} {rest}" for lead, rest in bodies]
+    elif free:
+        # Lazy, so that the text ends where a line first begins like a call.
+        rules.append(f"head[lazy]: /(?s:.*\\n)?/ {json.dumps(_HEAD)}")
+        start = "head call"
+        calls = [f"{json.dumps(lead.removeprefix(_HEAD))} {rest}" for lead, rest in bodies]
     else:
-        # An untagged call and a JSON answer begin alike, so nothing could tell them apart.
-        start = "answer"
-    return "\n".join([f"start: {start}", *rules])
+        # The lexer never backs up, so a call is split at the same places as a JSON answer.
+        start = "call"
+        calls = [" ".join([*map(json.dumps, re.findall(_LEXEME, lead)), rest]) for lead, rest in bodies]
+    return "\n".join([f"start: answer | {start}", "call: " + " | ".join(calls), *rules])
 
 
-def _named(tool: ToolSpec, form: Form) -> str:
+def _lead(tool: ToolSpec, form: Form) -> str:
+    return f'{_HEAD}{tool.name}", "{form.key}": '
+
+
+def _arguments(tool: ToolSpec) -> str:
     arguments = _json(_closed(tool.parameters))
     if LLMatcher.validate_grammar(f"start: {arguments}"):
-        arguments = _json({"type": "object"})  # the harness still checks the call
-    return json.dumps(f'{tool.name}", "{form.key}": ') + f' {arguments} "}}"'
+        return _json({"type": "object"})  # the harness still checks the call
+    return arguments
 
 
 def _json(schema: dict[str, Any]) -> str:
@@ -84,41 +93,36 @@ class Reader:
     """Parts a reply, as it grows, into the text that a person sees and the calls that follow it."""
 
     def __init__(self, request: Request, form: Form, vocabulary: Vocabulary) -> None:
-        self._form = form
         self._vocabulary = vocabulary
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        # The newline in front lets a call on the first line be found like any other.
-        self._raw = "\n"
-        bare = request.tools and not form.tagged and request.answer_schema is None
-        self._trigger = "\n" + _HEAD if bare else _OPENED
+        self._raw = "\n"  # so that a call on the first line is found like any other
         self._shown = 0
+        opening = f"{_OPENED}\n" if form.tagged else "\n"
+        self._names = {opening + _lead(tool, form): tool.name for tool in request.tools}
+        self._leads = re.compile("(" + ("|".join(map(re.escape, self._names)) or _OPENED) + ")")
 
     @property
     def text(self) -> str:
-        return self._raw.partition(self._trigger)[0].strip()
+        return self._leads.split(self._raw, 1)[0].partition(_OPENED)[0].strip()
 
     def add(self, token: int) -> str:
-        """Return the new text, holding back what may yet turn out to start a call."""
+        """Return the new text, holding back a line that may yet turn out to be a call."""
         if token == self._vocabulary.controls.get(OPEN):
             self._raw += _OPENED
         else:
             self._raw += self._decoder.decode(self._vocabulary.tokenizer.decode_bytes([token]))
-        text = self._raw.partition(self._trigger)[0]
-        before, newline, line = text.rpartition("\n")
-        return self._fresh(before if self._trigger.startswith(newline + line) else text)
+        line = self._raw[self._raw.rindex("\n") :]
+        return "" if any(lead.startswith(line) for lead in self._names) else self.rest()
 
     def rest(self) -> str:
-        return self._fresh(self.text)
-
-    def _fresh(self, text: str) -> str:
-        fresh = text.strip()[self._shown :]
+        fresh = self.text[self._shown :]
         self._shown += len(fresh)
         return fresh
 
     def calls(self) -> tuple[ToolCall, ...]:
         """Only for a reply that the grammar accepted whole."""
-        calls = []
-        for part in self._raw.split(self._trigger)[1:]:
-            name, _, rest = part.lstrip().removeprefix(_HEAD).partition(f'", "{self._form.key}": ')
-            calls.append(ToolCall(f"call_{uuid.uuid4().hex[:12]}", name, rest[: rest.rindex("}")]))
-        return tuple(calls)
+        parts = self._leads.split(self._raw)
+        return tuple(
+            ToolCall(f"call_{uuid.uuid4().hex[:12]}", self._names[lead], rest[: rest.rindex("}")])
+            for lead, rest in zip(parts[1::2], parts[2::2], strict=True)
+        )

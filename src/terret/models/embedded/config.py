@@ -1,12 +1,14 @@
 """What a model's config.json says. Imports nothing heavy."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 ARCHITECTURES = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
 INDEX = "model.safetensors.index.json"
+
+Count = Annotated[int, msgspec.Meta(gt=0)]
 
 
 class Rope(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,12 +27,12 @@ class Rope(msgspec.Struct, frozen=True, kw_only=True):
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
     model_type: str
-    vocab_size: int
-    hidden_size: int
-    intermediate_size: int
-    num_hidden_layers: int
-    num_attention_heads: int
-    max_position_embeddings: int
+    vocab_size: Count
+    hidden_size: Count
+    intermediate_size: Count
+    num_hidden_layers: Count
+    num_attention_heads: Count
+    max_position_embeddings: Count
     num_key_value_heads: int | None = None
     head_dim: int | None = None
     hidden_act: str = "silu"
@@ -103,4 +105,6 @@ def read_config(folder: Path) -> Config:
         raise ValueError(f"it scales positions by {config.rope.kind}, which is not supported")
     if config.hidden_act != "silu":
         raise ValueError(f"its activation is {config.hidden_act}, which is not supported")
+    if config.head_size % 16:
+        raise ValueError(f"its attention heads have size {config.head_size}, not a multiple of 16")
     return config

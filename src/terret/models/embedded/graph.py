@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from huggingface_hub import cached_assets_path
+from huggingface_hub import constants
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
@@ -31,7 +31,8 @@ def cache_names(config: Config) -> list[str]:
 
 def converted(config: Config, weights: Weights, caller: Caller) -> Path:
     """The graph's file. It is made once, and appears whole or not at all."""
-    shelf = cached_assets_path("terret", "converted", f"v{_VERSION}")
+    shelf = Path(constants.HF_ASSETS_CACHE, "terret", f"v{_VERSION}")
+    shelf.mkdir(parents=True, exist_ok=True)
     folder = shelf / weights.fingerprint(config)
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -47,6 +48,13 @@ def converted(config: Config, weights: Weights, caller: Caller) -> Path:
 
 
 def _convert(config: Config, weights: Weights, folder: Path, caller: Caller) -> None:
+    heights = {
+        EMBEDDING: config.vocab_size,
+        "model.layers.0.self_attn.q_proj": config.num_attention_heads * config.head_size,
+        "model.layers.0.self_attn.k_proj": config.kv_heads * config.head_size,
+    }
+    if any(weights.shape(f"{name}.weight") != [rows, config.hidden_size] for name, rows in heights.items()):
+        raise ValueError("its weights do not fit its config.json")
     with (folder / _DATA).open("wb") as data:
         graph = _Graph(config, weights, data)
         hidden = "embedded"

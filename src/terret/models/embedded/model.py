@@ -82,7 +82,7 @@ class EmbeddedModel:
             ) from None
         except (OSError, MemoryError) as error:
             raise MachineError(
-                f"Could not load {self._origin}: {error or 'out of memory'}. Free some disk or memory, "
+                f"Could not load {self._origin}: {error}. Free some disk or memory, "
                 "or point HF_HOME at a writable folder with room."
             ) from None
         finally:

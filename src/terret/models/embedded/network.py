@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 
+from terret.core.errors import Fault, ModelError
 from terret.models.embedded.config import Config
 from terret.models.embedded.graph import EMBEDDING, cache_names
 from terret.models.embedded.weights import Floats, Weights
@@ -18,7 +19,17 @@ class Network:
         options.log_severity_level = 4
         # Spinning threads would take the cores from the commands that the agent runs.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        try:
+            self._session = onnxruntime.InferenceSession(
+                graph, options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception as error:  # the library's errors share no narrower base
+            graph.unlink()
+            raise ModelError(
+                Fault.REQUEST,
+                f"The converted weights are damaged, or too large for this machine ({error}). "
+                "Try again, which converts them afresh, or choose a smaller model.",
+            ) from None
         self._weights = weights
         self._tokens: list[int] = []
         self._binding = self._session.io_binding()
