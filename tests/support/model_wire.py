@@ -220,6 +220,6 @@ def overflow_body(protocol, tokens, window):
         "chat": f"This model's maximum context length is {window} tokens. However, you requested {tokens}.",
         "responses": "Your input exceeds the context window of this model.",
         "anthropic": f"prompt is too long: {tokens} tokens > {window} maximum",
-        "gemini": f"The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window}).",
+        "gemini": f"The input token count ({tokens}) exceeds the maximum number allowed ({window}).",
     }[protocol]
     return error_body(protocol, 400, message, "context_length_exceeded" if protocol == "responses" else None)

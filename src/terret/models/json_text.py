@@ -1,0 +1,41 @@
+"""JSON to and from servers, whose text is not always valid Unicode."""
+
+import json
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+
+def valid(text: str) -> str:
+    """Join the halves of characters that arrived apart, and replace any half that is left."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def encode(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return valid(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def decode(data: bytes | str) -> Any:
+    """The value, or None if this is not JSON."""
+    try:
+        return msgspec.json.decode(data)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        pass
+    try:  # Slower, but it takes half characters and raw control characters.
+        return json.loads(data if isinstance(data, str) else data.decode(errors="replace"), strict=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+def is_object(text: str) -> bool:
+    """Whether every provider would read this as a JSON object."""
+    try:
+        msgspec.json.decode(text, type=Json)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return False
+    return True
