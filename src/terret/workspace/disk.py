@@ -36,12 +36,15 @@ def read_or_empty(path: str, limit: int = 1 << 20) -> bytes:
 
 
 @contextmanager
-def open_folder(path: str, *, create: bool = False) -> Iterator[int]:
-    """Open an absolute path a step at a time. A link on the way gives ELOOP or ENOTDIR."""
+def open_folder(path: str, *, create: bool = False, passing: bool = False) -> Iterator[int]:
+    """Open an absolute path a step at a time. A link on the way gives ELOOP or ENOTDIR.
+
+    `passing`: it will not be listed or synced, only used to reach its files.
+    """
     current = os.open("/", _PASSAGE_FLAGS)
     try:
         for name in [*Path(path).parts[1:], "."]:
-            flags = FOLDER_FLAGS if name == "." else _PASSAGE_FLAGS
+            flags = FOLDER_FLAGS if name == "." and not passing else _PASSAGE_FLAGS
             try:
                 inner = os.open(name, flags, dir_fd=current)
             except FileNotFoundError:
