@@ -25,7 +25,10 @@ _SECRET_FILE = (
     rf"(?i){_ENV_FILE}|\.netrc|\.git-credentials|\.pgpass|\.pypirc|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?"
     r"|.+\.(?:pem|key|p12|pfx)"
 )
-_SECRET_NAME = r"(?i)SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|(?:TOKEN|(?:^|_)(?:KEY|PASS|PWD|PAT|AUTH))S?(?:_|$)"
+_SECRET_NAME = (
+    r"(?i)SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|APIKEY"
+    r"|(?:TOKEN|(?:^|_)(?:KEY|PASS|PWD|PAT|AUTH))(?:_|$)"
+)
 _NOT_SECRET_NAME = (
     r"(?i)^PWD$|PUBLIC|PUBLISHABLE|_(?:FILE|PATH|DIR|URL|URI|NAME|TYPE|HEADER|SOCK|MODEL|HOST)$"
 )

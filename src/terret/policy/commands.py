@@ -1,0 +1,313 @@
+"""The decision on a shell command: each command in it, and what each plainly touches."""
+
+import glob
+import os
+import shlex
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from msgspec.structs import replace
+
+from terret.core.access import Decision, Ruling
+from terret.core.contract import Mode
+from terret.core.sandbox import SandboxReport
+from terret.policy.arguments import Argv, program
+from terret.policy.deeds import Deeds
+from terret.policy.deletion import why_wide
+from terret.policy.paths import Territory, Use
+from terret.policy.patterns import (
+    command_matches,
+    command_resembles,
+    escape_path,
+    is_glob,
+    literal_command,
+    pattern_words,
+    split_address,
+    within,
+)
+from terret.policy.programs import deeds_of, is_system_program
+from terret.policy.rulebook import Rulebook, allowed, asked, denied, strictest
+from terret.policy.rules import LOOPBACK, Rule, Verb
+from terret.policy.shell import Call, read_script
+from terret.policy.words import UNKNOWN
+
+MAX_GLOB_MATCHES = 500
+_CHANGES = (Verb.WRITE, Verb.CREATE)
+_SANDBOX_OWN = ("/tmp", "/private/tmp", "/dev", "/proc")
+_STREAMS = ("-", "", "/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd/63")
+
+
+class CommandJudge:
+    def __init__(self, command: str, book: Rulebook, territory: Territory, report: SandboxReport) -> None:
+        self._command = command
+        self._book = book
+        self._territory = territory
+        self._report = report
+        self._whole = literal_command(command)
+        # A rule for all commands, or for this very text, covers each command in it.
+        self._blanket = next((rule for rule in (Rule(Verb.BASH), self._whole) if rule in book.allow), None)
+
+    def decide(self, gap: str | None, unconfined_by_choice: bool) -> Decision:
+        """`gap` is what the sandbox should enforce and cannot."""
+        book = self._book
+        if "\0" in self._command:
+            return denied("unreadable", "A command cannot hold a NUL character")
+        script = read_script(self._command, self._territory.root)
+        decisions = [self._doubt(doubt) for doubt in script.doubts[:1]]
+        if (everything := Rule(Verb.BASH)) in book.deny:
+            return denied(everything, "The rule bash denies every command")
+        if everything in book.ask:
+            decisions.append(asked(everything, "The rule bash asks before every command", everything))
+        no_sandbox = self._report.backend == "none" and not unconfined_by_choice
+        read_only = not script.doubts
+        for call in script.calls:
+            deeds = deeds_of(call.argv, call.folder, self._territory.repository) if call.argv else Deeds()
+            passive = call.transparent and is_system_program(call.argv[0]) if call.argv else True
+            harmless = passive or deeds.read_only
+            read_only = read_only and harmless and all(path in _STREAMS for path in call.outputs)
+            permit = self._permit(call)
+            decisions += self._judge_call(call, deeds, permit)
+            if not permit and not passive and gap and (no_sandbox or not harmless or _reads_widely(deeds)):
+                decisions.append(asked("not enforceable", gap, self._rule_for(call, deeds)))
+            elif not permit and not passive and book.mode is Mode.ASK:
+                cause = f"No rule allows {_shown(call.argv)}"
+                decisions.append(asked("ask mode", cause, self._rule_for(call, deeds)))
+        if book.mode is Mode.PLAN and not read_only and not self._report.confines_writes:
+            cause = "Plan mode changes nothing, and with no sandbox only commands that plainly read can run"
+            decisions.append(denied("plan mode", cause))
+        decision = strictest(decisions)
+        if decision.ruling is Ruling.ALLOW and gap and no_sandbox and decision.rule == "default":
+            decision = allowed(self._blanket) if self._blanket else asked("not enforceable", gap, self._whole)
+        return replace(decision, read_only=read_only)
+
+    def _doubt(self, doubt: str) -> Decision:
+        book = self._book
+        restricted = book.deny.of[Verb.BASH] or book.ask.of[Verb.BASH]
+        if self._whole in book.allow or (not restricted and (self._blanket or book.mode is Mode.UNCONFINED)):
+            return allowed(self._blanket)
+        return asked("unreadable", f"What this command would run cannot be told: {doubt}", self._whole)
+
+    def _permit(self, call: Call) -> Rule | None:
+        """The allow rule for this command, if there is one."""
+        if self._blanket or not call.argv:
+            return self._blanket
+        name = program(call.argv[0])
+        spellings = [call.argv, (name, *call.argv[1:])] if is_system_program(call.argv[0]) else [call.argv]
+        for rule in self._book.allow.of[Verb.BASH]:
+            if any(command_matches(rule.subject, argv) for argv in spellings):
+                return rule
+            # `bash(uv run pytest *)` covers that pytest; `bash(uv run *)` does not cover all that uv can run.
+            names_it = call.argv[0] in pattern_words(rule.subject)[1:]
+            if names_it and any(command_matches(rule.subject, outer) for outer in call.outer):
+                return rule
+        return None
+
+    def _rule_for(self, call: Call, deeds: Deeds, *, any_arguments: bool = False) -> Rule:
+        argv = call.argv
+        if any(UNKNOWN in word or "\n" in word for word in argv):
+            return self._whole
+        if any_arguments and deeds.subcommand and argv[: len(deeds.subcommand)] == deeds.subcommand:
+            return Rule(Verb.BASH, literal_command(shlex.join(deeds.subcommand)).subject + " *")
+        return literal_command(shlex.join(argv))
+
+    def _judge_call(self, call: Call, deeds: Deeds, permit: Rule | None) -> Iterator[Decision]:
+        if call.argv:
+            yield from self._judge_name(call, deeds)
+        free = bool(permit) or self._book.mode is Mode.UNCONFINED
+        folder = os.path.join(call.folder, deeds.folder)
+        yield from self._judge_reach(call, deeds, free)
+        yield from self._judge_reads(call, deeds, folder)
+        for target in call.outputs:
+            yield from self._judge_change(call.folder, target, waived=bool(self._blanket))
+        for target in deeds.writes:
+            yield from self._judge_change(folder, target, waived=bool(permit))
+        for target in deeds.makes:
+            yield from self._judge_change(folder, target, waived=bool(permit), makes=True)
+        for target in (*deeds.deletes, *deeds.moves):
+            yield from self._judge_change(folder, target, waived=bool(permit), removes=True)
+        if not free and (lost := self._loss(deeds, folder)):
+            yield self._weighty(
+                "wide deletion", f"{_shown(call.argv)} deletes {lost}", self._rule_for(call, deeds)
+            )
+        yield allowed(permit)
+
+    def _judge_name(self, call: Call, deeds: Deeds) -> Iterator[Decision]:
+        argv, book = call.argv, self._book
+        spellings = {argv, (os.path.basename(argv[0]), *argv[1:]), (program(argv[0]), *argv[1:])}
+        spellings.add(deeds.plain or argv)
+        for rules in (book.deny, book.ask):
+            for rule in rules.of[Verb.BASH]:
+                if any(command_resembles(rule.subject, each) for each in spellings):
+                    if rules is book.deny:
+                        yield denied(rule, f"The rule {rule} denies {_shown(argv)}")
+                    else:
+                        yield asked(rule, f"The rule {rule} asks before {_shown(argv)}", rule)
+                elif self._whole not in book.allow and any(_may_become(rule, each) for each in spellings):
+                    cause = f"{_shown(argv)} has computed arguments, and may turn out to match {rule}"
+                    yield asked("unreadable", cause, self._whole)
+
+    def _judge_reach(self, call: Call, deeds: Deeds, free: bool) -> Iterator[Decision]:
+        book = self._book
+        if deeds.publishes and not free:
+            rule = self._rule_for(call, deeds, any_arguments=True)
+            yield self._weighty(
+                "publishing", f"{_shown(call.argv)} acts on a service beyond this machine", rule
+            )
+        if deeds.installer:
+            yield self._judge_install(call, deeds, free)
+        for address in deeds.hosts:
+            if address == UNKNOWN:
+                # Where some host is granted, the proxy decides.
+                if not (free or book.allow.of[Verb.NET]):
+                    cause = f"{_shown(call.argv)} needs the network, for a host that it does not name plainly"
+                    yield asked("network", cause, self._rule_for(call, deeds))
+            elif split_address(address)[0] != LOOPBACK:
+                yield book.judge_host(address, waived=free)
+            elif book.deny.host(address):
+                yield book.judge_host(address)
+
+    def _judge_install(self, call: Call, deeds: Deeds, free: bool) -> Decision:
+        book, name = self._book, deeds.installer
+        if rule := book.deny.installer(name) or (Rule(Verb.NET) if Rule(Verb.NET) in book.deny else None):
+            return denied(rule, f"The rule {rule} denies {_shown(call.argv)}")
+        if rule := book.ask.installer(name):
+            return asked(rule, f"The rule {rule} asks before {_shown(call.argv)}", rule)
+        named_index = deeds.hosts and all(map(book.allow.host, deeds.hosts))
+        if book.mode is not Mode.PLAN and (
+            book.allow.installer(name) or free or named_index or Rule(Verb.NET) in book.allow
+        ):
+            return allowed(book.allow.installer(name))
+        return self._weighty("install", f"{_shown(call.argv)} fetches packages", Rule(Verb.INSTALL, name))
+
+    def _weighty(self, default: str, cause: str, grant: Rule) -> Decision:
+        if self._book.mode is Mode.PLAN:
+            return denied("plan mode", f"{cause}, and plan mode changes nothing")
+        return asked(default, cause, grant)
+
+    def _judge_reads(self, call: Call, deeds: Deeds, folder: str) -> Iterator[Decision]:
+        territory, book = self._territory, self._book
+        # A program that is fed a file uses it; a filter prints it.
+        filters = not call.argv or (deeds.read_only and not deeds.uses and program(call.argv[0]) != "wc")
+        shown = Use.PRINT if filters or call.argv[0] == "tee" else Use.PROGRAM
+        for start, targets, use in (
+            (folder, deeds.prints, Use.PRINT),
+            (folder, deeds.uses, Use.PROGRAM),
+            (call.folder, call.inputs, shown),
+        ):
+            for target in targets:
+                if target not in _STREAMS:
+                    paths = self._expand(self._absolute(start, target))
+                    yield from (territory.judge_read(path, book, use) for path in paths)
+        # What is barred only from being sent is not masked, so a search of its folder would print it.
+        barred = (*book.deny.globs[Verb.SEND], *book.ask.globs[Verb.SEND]) if territory.remote else ()
+        for target in deeds.searches if barred else ():
+            top, _, name = self._absolute(folder, target).partition("/**/")
+            for each in barred:
+                for path in territory.scanner.matches(
+                    each if each.rule.subject else book.folder(top), files_only=True
+                ):
+                    if within(path, top) and fnmatchcase(os.path.basename(path), name or "*"):
+                        yield territory.judge_read(path, book, Use.PRINT)
+
+    def _judge_change(
+        self, folder: str, target: str, *, waived: bool, makes: bool = False, removes: bool = False
+    ) -> Iterator[Decision]:
+        territory, book = self._territory, self._book
+        for path in self._expand(self._absolute(folder, target)) if target not in _STREAMS else ():
+            # Removing a link leaves its target alone.
+            link = removes and os.path.islink(path) and not target.endswith("/")
+            real = os.path.realpath(os.path.dirname(path) if link else path)
+            if self._is_scratch(real) or (makes and os.path.isdir(real) and territory.inside(real)):
+                continue
+            if removes and not os.path.lexists(path) and not is_glob(path):
+                continue
+            yield territory.judge_write(path, book, Use.PROGRAM, waived=waived, follow=not link)
+            if removes and not link and os.path.isdir(real):
+                yield from self._judge_contents(real)
+            if not territory.inside(real) and not waived and book.mode is not Mode.UNCONFINED:
+                yield from self._judge_outside(real, makes, removes and not link)
+
+    def _judge_contents(self, folder: str) -> Iterator[Decision]:
+        """Removing a folder removes the guarded paths in it."""
+        territory, book = self._territory, self._book
+        globs = (*book.deny.globs[Verb.WRITE], *book.ask.globs[Verb.WRITE], *book.allow.globs[Verb.CREATE])
+        for each in globs:
+            if each.may_match_below(folder):
+                inner = (path for path in territory.scanner.matches(each) if within(path, folder))
+                yield from (territory.judge_write(path, book, Use.PROGRAM, waived=True) for path in inner)
+
+    def _judge_outside(self, path: str, makes: bool, removes: bool) -> Iterator[Decision]:
+        # The sandbox can open only what exists, and adding or removing a name changes the folder.
+        new = not os.path.exists(path)
+        place = path if makes or not (new or removes) else os.path.dirname(path)
+        whole_folder = place != path or makes or os.path.isdir(path)
+        allow = self._book.allow
+        if allow.path(Verb.WRITE, place) or (new and allow.path(Verb.CREATE, place)):
+            return
+        repository = self._territory.repository
+        if not (repository and within(path, repository.common_dir)):
+            grant = Rule(Verb.WRITE, escape_path(place).rstrip("/") + ("/**" if whole_folder else ""))
+            yield asked("outside", f"It changes {path}, which is outside the workspace", grant)
+
+    def _loss(self, deeds: Deeds, folder: str) -> str | None:
+        if deeds.discards:
+            elsewhere = UNKNOWN not in folder and self._is_scratch(os.path.realpath(folder))
+            return None if elsewhere else deeds.discards
+        for target in filter(None, deeds.deletes):
+            path = self._absolute(folder, target)
+            known = path.partition(UNKNOWN)[0]
+            if known and self._is_scratch(os.path.realpath(known)):
+                continue
+            if UNKNOWN not in path and (target.endswith("/") or not os.path.islink(path)):
+                path = os.path.realpath(path)
+            if lost := why_wide(path, self._expand(path), deeds.recursive, self._territory):
+                return lost
+        return None
+
+    def _is_scratch(self, path: str) -> bool:
+        """In the sandbox's own /tmp or /dev, and nothing that this machine keeps there."""
+        territory = self._territory
+        if territory.inside(path) or within(territory.root, path):
+            return False
+        if not any(within(path, folder) for folder in _SANDBOX_OWN):
+            return False
+        ruled = any(
+            rules.path(verb, path) for rules in (self._book.deny, self._book.ask) for verb in _CHANGES
+        )
+        kept = (
+            territory.is_own(path) or territory.guards_git(path) or self._book.allow.path(Verb.CREATE, path)
+        )
+        return not (ruled or kept)
+
+    @staticmethod
+    def _absolute(folder: str, target: str) -> str:
+        if target.startswith(UNKNOWN):
+            return target
+        return os.path.normpath(
+            os.path.join(folder, os.path.expanduser(target) if target[:2] == "~/" else target)
+        )
+
+    @staticmethod
+    def _expand(path: str) -> list[str]:
+        if UNKNOWN in path:
+            return []
+        if not is_glob(path) or "**" in path or os.path.lexists(path):
+            return [path]
+        return sorted(islice(glob.iglob(path), MAX_GLOB_MATCHES)) or [path]
+
+
+def _reads_widely(deeds: Deeds) -> bool:
+    """Whether it may print files that were not judged by name."""
+    return bool(deeds.searches) or any(UNKNOWN in path or "**" in path for path in deeds.prints)
+
+
+def _may_become(rule: Rule, argv: Argv) -> bool:
+    """Whether computed words stand where the rule has fixed ones, as in `git $action` and `git push *`."""
+    known, computed, _ = " ".join(argv).partition(UNKNOWN)
+    return bool(computed) and " ".join(pattern_words(rule.subject)).partition("*")[0].startswith(known)
+
+
+def _shown(argv: Argv) -> str:
+    text = " ".join(" ".join(argv).replace(UNKNOWN, "…").split())
+    return f"`{text[:80]}{'…' if len(text) > 80 else ''}`"

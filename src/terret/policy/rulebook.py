@@ -1,0 +1,103 @@
+"""A contract's grants, parsed once and ready to be matched."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from terret.core.access import Decision, Ruling
+from terret.core.contract import Grants, Mode
+from terret.policy.patterns import Glob, escape_path, host_matches, split_address
+from terret.policy.rules import LOOPBACK, PATH_VERBS, Rule, Verb, parse_rule
+
+
+class Rules:
+    """One of the three lists."""
+
+    def __init__(self, texts: Sequence[str], root: str, *, restricts: bool) -> None:
+        rules = list(dict.fromkeys(map(parse_rule, texts)))
+        self.of = {verb: [rule for rule in rules if rule.verb is verb] for verb in Verb}
+        self.globs = {
+            verb: [Glob(rule, root, follow_links=restricts) for rule in self.of[verb]] for verb in PATH_VERBS
+        }
+
+    def __contains__(self, rule: Rule) -> bool:
+        return rule in self.of[rule.verb]
+
+    def path(self, verb: Verb, *spellings: str) -> Rule | None:
+        return next((glob.rule for glob in self.globs[verb] if any(map(glob.matches, spellings))), None)
+
+    def host(self, address: str) -> Rule | None:
+        return next((rule for rule in self.of[Verb.NET] if host_matches(rule.subject, address)), None)
+
+    def installer(self, name: str) -> Rule | None:
+        return next((rule for rule in self.of[Verb.INSTALL] if rule.subject in ("", name)), None)
+
+    def tool(self, name: str) -> Rule | None:
+        name = name.lower()
+        for rule in self.of[Verb.TOOL]:
+            if fnmatchcase(name, rule.subject) or name.startswith(rule.subject + "__"):
+                return rule
+        return None
+
+
+class Rulebook:
+    def __init__(self, grants: Grants, root: str) -> None:
+        self.mode = grants.mode
+        self.allow = Rules(grants.allow, root, restricts=False)
+        self.ask = Rules(grants.ask, root, restricts=True)
+        self.deny = Rules(grants.deny, root, restricts=True)
+        self._folders: dict[str, Glob] = {}
+
+    def folder(self, path: str) -> Glob:
+        """The glob for all that is in a folder: the same object each time, so that its scans are reused."""
+        if path not in self._folders:
+            self._folders[path] = Glob(Rule(Verb.READ, escape_path(path) + "/"), path, follow_links=False)
+        return self._folders[path]
+
+    def approved(self, verb: Verb, path: str) -> bool:
+        """An approval under an ask rule is an allow rule that names one absolute path."""
+        return any(glob.rule.subject[:1] == "/" and glob.is_exactly(path) for glob in self.allow.globs[verb])
+
+    def judge_host(self, address: str, *, waived: bool = False) -> Decision:
+        if rule := self.deny.host(address):
+            return denied(rule, f"The rule {rule} denies reaching {address}")
+        if rule := self.ask.host(address):
+            return asked(rule, f"The rule {rule} asks before reaching {address}", rule)
+        if rule := self.allow.host(address):
+            return allowed(rule)
+        if waived or self.mode is Mode.UNCONFINED:
+            return ORDINARY
+        host, port = split_address(address)
+        port = port or ("80" if host == LOOPBACK else "")
+        grant = Rule(Verb.NET, f"{host}:{port}" if port else host)
+        return asked("network", f"It reaches {address} over the network", grant)
+
+
+ORDINARY = Decision(ruling=Ruling.ALLOW, rule="default")
+
+
+def allowed(rule: Rule | None) -> Decision:
+    return Decision(ruling=Ruling.ALLOW, rule=str(rule)) if rule else ORDINARY
+
+
+def asked(rule: Rule | str, cause: str, *grants: Rule) -> Decision:
+    return Decision(ruling=Ruling.ASK, rule=str(rule), reason=cause, grants=tuple(map(str, grants)))
+
+
+def denied(rule: Rule | str, cause: str, *grants: Rule) -> Decision:
+    return Decision(ruling=Ruling.DENY, rule=str(rule), reason=cause, grants=tuple(map(str, grants)))
+
+
+def strictest(decisions: Iterable[Decision]) -> Decision:
+    """The first denial; else one question with every grant that is needed; else the allowance."""
+    questions, allowance = [], ORDINARY
+    for decision in decisions:
+        if decision.ruling is Ruling.DENY:
+            return decision
+        if decision.ruling is Ruling.ASK:
+            questions.append(decision)
+        elif allowance is ORDINARY:
+            allowance = decision
+    if not questions:
+        return allowance
+    grants = tuple(dict.fromkeys(grant for question in questions for grant in question.grants))
+    return Decision(ruling=Ruling.ASK, rule=questions[0].rule, reason=questions[0].reason, grants=grants)
