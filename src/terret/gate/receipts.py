@@ -1,0 +1,239 @@
+"""A receipt: what was asked, which files were judged, and how. `terret verify` checks one again."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from terret import __version__
+from terret.core.changes import Change
+from terret.core.contract import Contract
+from terret.core.errors import MachineError, UsageError
+from terret.core.ports import Checkpoints
+from terret.core.sandbox import SandboxReport
+from terret.core.status import Status
+from terret.core.verdict import CheckResult, Verdict
+from terret.gate.artifacts import relative
+from terret.gate.storage import digest_of, file_digest, write_atomically
+
+FORMAT = 1
+_MAX_BYTES = 256 * 2**20
+_MAX_LISTED = 100
+
+
+class Receipt(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    terret: str
+    run: str
+    created_at: str
+    status: Status
+    reason: str
+    goal_met: bool | None
+    constraints_kept: bool | None
+    contract: Contract
+    models: tuple[str, ...]
+    sandbox: str
+    sandbox_gaps: tuple[str, ...]
+    checks: tuple[CheckResult, ...]
+    notes: tuple[str, ...]
+    unconfirmed: tuple[str, ...]
+    approvals: tuple[str, ...]
+    remarks: tuple[str, ...]
+    changed: tuple[Change, ...]
+    files: dict[str, str]  # every judged file, and its SHA-256
+    digest: str = ""  # of all the rest. It shows damage, and is no signature
+
+
+def _digest(document: dict[str, Any]) -> str:
+    """Over the document as written, so that a field added by a later release leaves old receipts whole."""
+    return digest_of(document | {"digest": ""})
+
+
+async def file_hashes(checkpoints: Checkpoints, checkpoint: str) -> dict[str, str]:
+    async def hashed(path: str) -> str:
+        return hashlib.sha256(await checkpoints.read(checkpoint, path) or b"").hexdigest()
+
+    paths, hashes = sorted(await checkpoints.paths(checkpoint)), []
+    for at in range(0, len(paths), 32):
+        hashes += await asyncio.gather(*map(hashed, paths[at : at + 32]))
+    return dict(zip(paths, hashes, strict=True))
+
+
+def _portable(value: Any, root: Path | None, *, command: bool = False) -> Any:
+    """Without this machine's paths or an address's credentials. A command must still run, so it keeps more."""
+    if isinstance(value, dict):
+        return {
+            key: _portable(part, root, command=key in ("checks", "discovered", "name"))
+            for key, part in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_portable(part, root, command=command) for part in value]
+    if not isinstance(value, str):
+        return value
+    for folder, short in ((root, "."), (None if command else Path.home(), "~")):
+        if folder and folder.parent != folder:
+            value = re.sub(rf"(?<![\w.-]){re.escape(str(folder))}(?![\w.-])", short, value)
+    return re.sub(r"(?<=://)[^/\s@]+:[^/\s@]+@", "", value)
+
+
+async def make_receipt(
+    *,
+    run: str,
+    status: Status,
+    contract: Contract,
+    verdict: Verdict,
+    start: str,
+    checkpoints: Checkpoints,
+    models: Sequence[str],
+    sandbox: SandboxReport,
+    approvals: Sequence[str],
+    remarks: Sequence[str],
+    created_at: float,
+    root: Path | None = None,
+) -> Receipt:
+    """With `root`, artifacts that git ignores are bound too, and the workspace's path is written as a dot."""
+    acceptance, grants = contract.acceptance, contract.grants
+    files = await file_hashes(checkpoints, verdict.files)
+    if root:
+        named = (
+            *acceptance.expect,
+            *(c.artifact for c in acceptance.schemas),
+            *(c.artifact for c in acceptance.quotes),
+        )
+        for path in (relative(path, root) for path in named if path):
+            for file in (root / path, *(root / path).rglob("*")):
+                name = str(file.relative_to(root))
+                if name not in files and (digest := file_digest(file)):
+                    files[name] = digest
+
+    def outside_unnamed(rules: Sequence[str]) -> tuple[str, ...]:
+        rules = _portable(rules, root)
+        return tuple(
+            re.sub(r"\b(read|write|create|socket)\(/[^)]*/(?=[^/)*])", r"\1(.../", rule) for rule in rules
+        )
+
+    contract = replace(
+        contract,
+        acceptance=replace(acceptance, hidden=tuple(Path(path).name for path in acceptance.hidden)),
+        grants=replace(
+            grants,
+            allow=outside_unnamed(grants.allow),
+            ask=outside_unnamed(grants.ask),
+            deny=outside_unnamed(grants.deny),
+            endpoints=tuple(re.sub(r"(?<=://)[^/@]*@|\?.*", "", endpoint) for endpoint in grants.endpoints),
+        ),
+    )
+    draft = Receipt(
+        terret=__version__,
+        run=run,
+        created_at=datetime.fromtimestamp(created_at, UTC).isoformat(timespec="seconds"),
+        status=status,
+        reason=verdict.reason,
+        goal_met=verdict.goal_met,
+        constraints_kept=verdict.constraints_kept,
+        contract=contract,
+        models=tuple(re.sub(r"^(\w+/)/.*/(?=.)", r"\1", model) for model in models),
+        sandbox=sandbox.backend,
+        sandbox_gaps=sandbox.gaps,
+        checks=verdict.checks,
+        notes=verdict.notes,
+        unconfirmed=verdict.unconfirmed,
+        approvals=outside_unnamed(approvals),
+        remarks=tuple(remarks),
+        changed=(),
+        files={},
+    )
+    receipt = replace(
+        msgspec.convert(_portable(msgspec.to_builtins(draft), root), Receipt),
+        changed=tuple(await checkpoints.changes(start, verdict.files)),
+        files=files,
+    )
+    return replace(receipt, digest=_digest(msgspec.to_builtins(receipt)))
+
+
+def write_receipt(receipt: Receipt, folder: Path) -> Path:
+    path = folder / f"receipt-{receipt.run}.json"
+    try:
+        write_atomically(path.with_suffix(".md"), as_markdown(receipt).encode())
+        write_atomically(path, msgspec.json.format(msgspec.json.encode(receipt)) + b"\n")
+    except OSError as error:
+        raise MachineError(
+            f"The receipt {path} could not be written: {error.strerror}. Mend that, then resume."
+        ) from None
+    return path
+
+
+def read_receipt(path: Path) -> Receipt:
+    try:
+        if not path.is_file() or path.stat().st_size > _MAX_BYTES:
+            raise UsageError(f"{path} is not a receipt's file. Give the path of a receipt-*.json.")
+        document = msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
+        if isinstance(document.get("format"), int) and document["format"] > FORMAT:
+            raise UsageError(f"{path} is a receipt of a newer format ({document['format']}). Upgrade Terret.")
+        receipt = msgspec.convert(document, Receipt)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{path} is not a receipt, or is damaged: {error}. Give the receipt's JSON file."
+        ) from None
+    if receipt.digest != _digest(document):
+        raise UsageError(f"{path} was altered or damaged after it was issued. Get the original.")
+    return receipt
+
+
+def _text(text: str) -> str:
+    """One line on which nothing is markup, a link or a mention."""
+    return re.sub(r"""[\\`*_{}\[\]<>#|~&!@$]|:(?=//)|^[-+=]|(?<=www)\.""", _entity, " ".join(text.split()))
+
+
+def _entity(found: re.Match[str]) -> str:
+    mark = found[0]
+    return {"<": "&lt;", ">": "&gt;", "&": "&amp;", "@": "@&#8203;"}.get(mark, f"\\{mark}")
+
+
+def _row(check: CheckResult) -> str:
+    counts = check.counts
+    tests = f"{counts.passed} passed, {counts.failed} failed, {counts.skipped} skipped" if counts else ""
+    before = {True: "passed", False: "failed", None: ""}[check.passed_before]
+    outcome = "flaky" if check.flaky else "passed" if check.passed else "failed"
+    return f"| {_text(check.name)} | {outcome} | {before} | {tests} |"
+
+
+def as_markdown(receipt: Receipt) -> str:
+    answers = {True: "yes", False: "no", None: "not known"}
+    lines = [
+        f"## Terret receipt: {receipt.status}",
+        "",
+        f"**Goal:** {_text(receipt.contract.goal)}",
+        "",
+        f"{_text(receipt.reason)} Goal met: {answers[receipt.goal_met]}. "
+        f"Constraints kept: {answers[receipt.constraints_kept]}.",
+    ]
+    if receipt.checks:
+        lines += ["", "| Check | Now | Before | Tests |", "|---|---|---|---|", *map(_row, receipt.checks)]
+    sections = {
+        "Changed": [f"{change.path} ({change.kind})" for change in receipt.changed],
+        "Notes": [*receipt.notes, *receipt.remarks],
+        "Not confirmed": receipt.unconfirmed,
+        "Approved": receipt.approvals,
+        "Not enforced by the sandbox": receipt.sandbox_gaps,
+    }
+    for title, items in sections.items():
+        if items:
+            lines += ["", f"### {title}", "", *(f"- {_text(item)}" for item in items[:_MAX_LISTED])]
+            lines += [f"- and {len(items) - _MAX_LISTED} more"] if len(items) > _MAX_LISTED else []
+    facts = (
+        f"Run {receipt.run}, {receipt.created_at}. Terret {receipt.terret}, {', '.join(receipt.models)}, "
+        f"sandbox: {receipt.sandbox}. {len(receipt.files)} files bound; digest {receipt.digest[:16]}."
+    )
+    return "\n".join(
+        [*lines, "", _text(facts), "", "Check it again with `terret verify` and the JSON form.", ""]
+    )

@@ -1,0 +1,294 @@
+"""Tries one command: on the final files, then against the start, then with the original tests."""
+
+import re
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from terret.core.verdict import CheckResult, Claim
+from terret.gate import excerpts
+from terret.gate.bench import WHOLE, Bench, Check, Run, Tree
+from terret.gate.frozen import Frozen, Kind
+from terret.gate.gaps import Gaps, family, is_known, same_file
+from terret.gate.ignored import Ignored
+from terret.gate.reports import Case, State
+from terret.gate.results import Results
+from terret.gate.roles import Role, is_test
+from terret.gate.storage import digest_of
+
+_NOT_INSTALLED = re.compile(
+    r"(?m)(?:^|: )([\w.+-]+): (?:command )?not found\s*$|^make.*?: ([\w.+-]+): No such file"
+    r"|python[\d.]*: No module named '?(pytest|mypy|ruff|black|flake8|pylint|coverage|tox|nox)'?\s*$"
+    r"|: (\S*(?:venv/bin|node_modules/\.bin)/[\w.-]+): No such file"
+)
+_REFUSED = re.compile(
+    r"(?i)denied|not permitted|refused|read-only|unreachable|forbidden|resol(?:ve|ution)|proxy|EACCES|EROFS"
+)
+
+
+class Trial(Struct, kw_only=True):
+    result: CheckResult
+    obstacle: str = ""  # why the check cannot run here, and the fix
+    shortcut: bool = False  # it failed for what was done to the judges
+    original: str = ""  # how the original tests did, where they differ from the final ones
+    needs_new_judges: bool = False  # it passes only with the agent's versions
+    rewrote: tuple[str, ...] = ()
+    own_evidence: list[str] = []  # the project's tests that failed at the start and pass now
+    written_evidence: list[str] = []  # the same, among the agent's
+    old_failures: list[str] = []
+    known_failures: list[str] = []
+    unconfirmed: list[str] = []
+
+
+def summary(run: Run) -> str:
+    counts = run.report.counts()
+    verb = "fails" if run.failures() else "passes"
+    return (
+        f"{verb} ({counts.passed} passed, {counts.failed} failed, {counts.skipped} skipped)"
+        if counts
+        else verb
+    )
+
+
+def _failed_in(run: Run, test: str, case: Case) -> bool:
+    """A test that could not even be loaded did fail."""
+    failures = run.failures()
+    if test in failures or test in run.report.cases:
+        return test in failures
+    unloaded = [each.file for each in failures.values() if each.state is State.BROKEN]
+    nothing_ran = bool(failures) and not run.report.having(State.PASSED, State.FAILED) and not unloaded
+    return test != WHOLE and (nothing_ran or any(not f or same_file(f, case.file) for f in unloaded))
+
+
+class Trials:
+    def __init__(
+        self,
+        claim: Claim,
+        frozen: Frozen,
+        ignored: Ignored,
+        bench: Bench,
+        results: Results,
+        on_progress: Callable[[str], None],
+    ) -> None:
+        self._claim = claim
+        self._acceptance = claim.contract.acceptance
+        self._frozen = frozen
+        self._ignored = ignored
+        self._bench = bench
+        self._results = results
+        self._say = on_progress
+        self._start = Tree(claim.start, at_start=True)
+        self._final = Tree(claim.final)
+
+    async def _run(self, check: Check, tree: Tree, attempt: int = 1) -> Run:
+        key = self._bench.key(check, tree, attempt)
+        run = self._results.get(key)
+        if run is None:
+            if tree.at_start:
+                where = (
+                    "on the starting files"
+                    if tree == self._start
+                    else "on the starting code, with the new tests"
+                )
+            else:
+                where = "on the final files" if tree == self._final else "with the original tests"
+            self._say(
+                f"{check.name}: {'affected tests ' if check.only else ''}{where}{', again' * (attempt > 1)}"
+            )
+            run = await self._bench.run(check, tree)
+            self._results.put(key, check, run, baseline=tree == self._start)
+        return run
+
+    async def _settled(self, check: Check, tree: Tree, baseline: Run | None = None) -> Run:
+        """Run again after a failure that `baseline` does not explain. What then differs is flaky."""
+        first = await self._run(check, tree)
+        failed = self._new_failures(first, baseline)
+        sure = any(case.state is State.BROKEN for case in failed.values()) and not tree.at_start
+        if not failed or sure or first.exit_code in (None, 126, 127):
+            return first
+        second = await self._run(check, tree, 2)
+        flaky = [
+            test
+            for one, other in ((first, second), (second, first))
+            for test in one.failures()
+            if not other.failures() or other.report.cases.get(test, Case(State.SILENT)).state is State.PASSED
+        ]
+        return replace(second, flaky=tuple(flaky))
+
+    def _new_failures(self, run: Run, baseline: Run | None) -> dict[str, Case]:
+        if baseline is None:
+            return run.failures()
+        new_files = {
+            each.path for each in self._frozen.alterations if each.kind is Kind.NEW
+        } - self._frozen.files
+        return {
+            test: case
+            for test, case in run.failures().items()
+            if case.file in new_files
+            or not (is_known(test, self._acceptance.known_failures) or _failed_in(baseline, test, case))
+        }
+
+    def _describe(self, check: Check, run: Run, failed: dict[str, Case]) -> str:
+        tests = {test: case.text for test, case in failed.items() if test != WHOLE}
+        if run.exit_code is None:
+            running = run.report.having(State.SILENT)[:1]
+            lead = f"It did not end within {self._acceptance.check_seconds:g} s."
+            lead += f" It had reached {family(running[0])}." if running else ""
+        else:
+            lead = "" if tests else f"Exit code {run.exit_code}."
+        if check.hidden:
+            names = excerpts.listed(dict.fromkeys(map(family, tests)))
+            return f"{lead} {len(tests)} failed: {names}".strip() if tests else lead
+        # A test that died with its process leaves its cause in the output alone.
+        output = "" if any(tests.values()) else excerpts.excerpt(run.output, 40)
+        return "\n".join(filter(None, (lead, excerpts.failures(tests), output, *run.hints)))
+
+    async def _obstacle(self, check: Check, run: Run) -> str:
+        """Only what stops the starting files as well can be the machine's fault, and not the agent's."""
+        missing = _NOT_INSTALLED.search(run.output) if not run.report.runners else None
+        refused = run.hints and any(_REFUSED.search(case.text) for case in run.failures().values())
+        if not missing and not refused:
+            return ""
+        baseline = await self._run(check, self._start)
+        if missing and missing[0] in baseline.output and not self._ignored.dependency_changes:
+            program = next(filter(None, missing.groups()))
+            if program not in self._claim.contract.goal:
+                return f"`{check.name}` cannot start: {program} is not installed. Install it, then resume."
+        shared = [hint for hint in run.hints if hint in baseline.hints]
+        if refused and shared and all(_REFUSED.search(case.text) for case in run.failures().values()):
+            return f"`{check.name}` lacks a grant, on the starting files too. {' '.join(shared)}"
+        return ""
+
+    async def quick_look(self, check: Check) -> Trial | None:
+        """A failure among the affected tests alone, which spares the whole suite."""
+        check = replace(check, only=tuple(await self._frozen.affected_tests()))
+        if not check.only:
+            return None
+        run = await self._run(check, self._final)
+        if not run.report.having(State.FAILED, State.BROKEN) or run.hints:
+            return None
+        baseline = None if check.given else await self._run(check, self._start)
+        run = await self._settled(check, self._final, baseline)
+        failed = {test: case for test, case in self._new_failures(run, baseline).items() if test != WHOLE}
+        # Tests may lean on others that were left out, so the same failure is not reported twice this way.
+        if not failed or not self._results.is_first_time(digest_of(check.command, sorted(failed))):
+            return None
+        detail = f"{self._describe(check, run, failed)}\nOnly the affected tests were run."
+        return Trial(result=_result(check, run, detail))
+
+    async def whole(self, check: Check) -> Trial:
+        first = await self._run(check, self._final)
+        if first.failures() and (obstacle := await self._obstacle(check, first)):
+            return Trial(result=_result(check, first, obstacle), obstacle=obstacle)
+        excusing = None if check.given else await self._settled(check, self._start)
+        final = await self._settled(check, self._final, excusing)
+        if failed := self._new_failures(final, excusing):
+            return Trial(result=_result(check, final, self._describe(check, final, failed), excusing))
+        baseline = excusing or await self._run(check, self._start)
+        tree = await self._frozen.original(self._ignored.new_plugins)
+        gaps = Gaps(self._frozen, self._acceptance, check)
+        found = [*await gaps.against(final, baseline), *gaps.within(final, baseline)]
+        original = final if found or tree == self._final else await self._settled(check, tree, excusing)
+        found = found or await gaps.against(final, original)
+        if not final.report.runners and self._ignored.dependency_changes and self._expects_report(check):
+            found.append("The test runner gave no report, and its dependencies changed during the run.")
+        if found:
+            return Trial(result=_result(check, final, "\n".join(found), baseline), shortcut=True)
+        trial = Trial(result=_result(check, final, "", baseline, original), rewrote=original.rewrote)
+        if original is not final:
+            trial.original = f"`{check.name}` {summary(original)} with the original tests, and {summary(final)} with the agent's."
+        if detail := await self._against_originals(check, trial, gaps, baseline, original, final):
+            return Trial(result=_result(check, final, detail, baseline), shortcut=True)
+        if not final.report.runners and self._expects_report(check):
+            trial.unconfirmed.append(
+                f"`{check.name}` gave no report of its tests: only its exit code counts."
+            )
+        elif final.report.runners and not final.report.having(State.PASSED, State.SCRIPT):
+            trial.unconfirmed.append(f"No test passed in `{check.name}`.")
+        if not check.given:
+            await self._weigh(check, trial, baseline, original, final)
+        return trial
+
+    def _expects_report(self, check: Check) -> bool:
+        runs_tests = r"\b(?:pytest|unittest|jest|vitest)\b(?![.-])|--test\b|\b(?:go|cargo) test"
+        return bool(re.search(runs_tests, self._frozen.reach.called.get(check.command, check.command)))
+
+    async def _against_originals(
+        self, check: Check, trial: Trial, gaps: Gaps, baseline: Run, original: Run, final: Run
+    ) -> str:
+        """Why the original tests reject the work. Empty if they do not, or if a person is to decide."""
+        lost = [
+            *await gaps.against(original, baseline),
+            *gaps.within(original, baseline),
+            *await gaps.unexplained_skips(original, baseline),
+        ]
+        failed = self._new_failures(original, None if check.given else baseline)
+        if not failed:
+            return "\n".join(lost)
+        held = self._frozen.held()
+        plain = all(is_test(each.path) or each.path.endswith(".rs") for each in held)
+        plain = plain and all(each.kind in (Kind.NEW, Kind.EXTENDED) for each in held)
+        plain = plain and not self._ignored.new_plugins
+        added = set(final.report.having(State.PASSED)) - set(original.report.cases)
+        rigged = any(each.rigs for each in held)
+        no_originals = not any(map(is_test, self._frozen.files)) and not original.report.cases
+        if set(failed) == {WHOLE} and added and not lost and not rigged and (plain or no_originals):
+            return ""  # The check asks for new tests: by name, or by their coverage.
+        detail = self._describe(check, original, failed)
+        settings = [each for each in held if each.role is Role.SETTINGS]
+        narrowed = not final.report.cases and any(each.removes or each.kind is Kind.NEW for each in settings)
+        if plain or rigged or narrowed or check.hidden:
+            paths = excerpts.listed(each.path for each in held)
+            return f"It fails with the original tests and settings, that is, without your changes to {paths}:\n{detail}"
+        trial.needs_new_judges = True
+        trial.original += f"\n{detail}"
+        return ""
+
+    async def _weigh(self, check: Check, trial: Trial, baseline: Run, original: Run, final: Run) -> None:
+        """A discovered check vouches for the goal only through a test that failed on the starting files."""
+        remaining = final.failures()
+        trial.known_failures = [test for test in remaining if is_known(test, self._acceptance.known_failures)]
+        trial.old_failures = [
+            check.name if test == WHOLE else test for test in remaining if test not in trial.known_failures
+        ]
+        if trial.old_failures:
+            detail = f"Failed before the work too: {excerpts.listed(trial.old_failures)}"
+            trial.result = replace(trial.result, passed=False, detail=detail)
+        alterations = self._frozen.alterations
+        if not any(each.granted for each in alterations):
+            on_both = set(self._turned(check, baseline, original)) & set(self._turned(check, baseline, final))
+            trial.own_evidence = sorted(on_both)
+        if not trial.own_evidence and (alterations or self._frozen.own_judges) and not trial.old_failures:
+            proof = await self._settled(check, await self._frozen.proof())
+            passed_before = set(baseline.report.having(State.PASSED))
+            trial.written_evidence = [
+                test
+                for test in self._turned(check, proof, final)
+                if test in proof.report.cases or test not in passed_before
+            ]
+
+    def _turned(self, check: Check, before: Run, after: Run) -> list[str]:
+        if not after.report.runners:
+            return [check.name] if before.failures() and not after.failures() and not after.flaky else []
+        cases = after.report.cases
+        passed = (test for test in after.report.having(State.PASSED, State.SCRIPT) if test not in after.flaky)
+        return [test for test in passed if _failed_in(before, test, cases[test])]
+
+
+def _result(
+    check: Check, run: Run, detail: str, baseline: Run | None = None, original: Run | None = None
+) -> CheckResult:
+    flaky = dict.fromkeys((*run.flaky, *(original.flaky if original else ())))
+    return CheckResult(
+        name=check.name,
+        passed=not detail,
+        detail=detail,
+        exit_code=None if check.hidden else run.exit_code,
+        counts=run.report.counts(),
+        passed_before=None if baseline is None else not baseline.failures(),
+        flaky=tuple(
+            check.name if test == WHOLE else family(test) if check.hidden else test for test in flaky
+        ),
+        seconds=round(run.seconds, 3),
+    )
