@@ -176,7 +176,7 @@ def check_gemini(model, body):
         for part in parts:
             need(part != {"text": ""}, "a text part must not be empty")
             need(isinstance(part.get("functionCall", {}).get("args", {}), dict), "args must be a Struct")
-            signatures = (FOREIGN_SIGNATURE, sign(model, part.get("functionCall", {}).get("name")))
+            signatures = (FOREIGN_SIGNATURE, sign(model, "functionCall" in part))
             need(part.get("thoughtSignature", FOREIGN_SIGNATURE) in signatures, "Corrupted thought signature")
 
 

@@ -169,10 +169,10 @@ def gemini(answer):
             finish = "MALFORMED_FUNCTION_CALL" if finish == "STOP" else finish
             break
         made = {"name": name, "args": _parsed(arguments)} | ({"id": call_id} if step.ids else {})
-        signature = {} if index else {"thoughtSignature": sign(answer.model, name)}
+        signature = {} if index else {"thoughtSignature": sign(answer.model, True)}
         parts += [{"functionCall": made, **signature}, CUT]
     if step.reasoning and not step.calls:
-        parts.append({"text": "", "thoughtSignature": sign(answer.model, None)})
+        parts.append({"text": "", "thoughtSignature": sign(answer.model, False)})
     usage = {
         "promptTokenCount": answer.input_tokens,
         "cachedContentTokenCount": answer.cached_tokens,

@@ -40,7 +40,7 @@ FAMILIES = (
     Family(r"deepseek-(v[4-9]|flash)", 1_000_000),
     Family(r"qwen.*(vl|omni)", images=True),
     Family(r"qwen3-coder-(plus|flash)", 1_000_000),
-    Family(r"qwen3-(coder|max)", 256_000),
+    Family(r"qwen3-(coder|max)|hy3", 256_000),
     Family(r"kimi-k[3-9]", 1_000_000, images=True),
     Family(r"kimi-k2\.[5-9]", 262_144, images=True),
     Family(r"kimi-k2-(0905|thinking|turbo)", 262_144),

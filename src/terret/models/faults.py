@@ -18,8 +18,9 @@ _SIGNS = (
     (
         Fault.OVERFLOW,
         r"context_length_exceeded|maximum context length|exceeds? (the )?(available )?context"
-        r"|prompt (is )?too long|input token count.*exceeds the max|range of input length|exceeded model token limit"
-        r"|prompt exceeds max length|context window exceeds|exceed_context_size|request_too_large"
+        r"|prompt (is )?too long|input token count.*exceeds the max|range of input length"
+        r"|exceeded model token limit"
+        r"|prompt exceeds max length|context window exceeds|exceed_context_size|request.too.large"
         r"|greater than the context length|context the overflows|maximum (prompt|model) length"
         r"|input is too long|reduce the length of the messages|\"1261\"",
     ),

@@ -8,8 +8,8 @@ import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from terret.core.messages import ToolSpec
-from terret.models.json_text import Json
+from terret.core.messages import Request, ToolSpec
+from terret.models.json_text import Json, encode
 
 MAX_DEPTH = 32
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")  # what all four protocols take
@@ -21,6 +21,14 @@ _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", 
 
 class UnfitSchemaError(Exception):
     pass
+
+
+def system_with_schema(request: Request) -> str:
+    """Few servers enforce all of an answer's schema, and some show none of it to the model."""
+    system = request.system if request.system.strip() else ""
+    if not request.answer_schema:
+        return system
+    return f"{system}\n\nAnswer with JSON only, in this JSON Schema: {encode(request.answer_schema).decode()}"
 
 
 def wire_name(name: str) -> str:

@@ -12,9 +12,10 @@ from terret.models.endpoints import Endpoint
 from terret.models.events import Events
 from terret.models.faults import BadReplyError, ProviderError
 from terret.models.http import Http, Incoming
-from terret.models.json_text import Json, encode
+from terret.models.json_text import Json
 from terret.models.prices import Pricing
 from terret.models.protocols.wire import Ask, Reader, Wire
+from terret.models.schemas import system_with_schema
 from terret.models.text_calls import as_text
 from terret.models.transcript import Transcript
 
@@ -83,12 +84,7 @@ class ServedModel:
         await self._http.close()
 
     def _prepare(self, request: Request) -> tuple[Transcript, Json]:
-        system, messages = request.system if request.system.strip() else "", request.messages
-        if request.answer_schema:
-            # Few servers enforce all of a schema, and some show none of it to the model.
-            system += (
-                f"\n\nAnswer with JSON only, in this JSON Schema: {encode(request.answer_schema).decode()}"
-            )
+        system, messages = system_with_schema(request), request.messages
         if not request.tools:
             # Some providers refuse calls in the history of a request that offers no tools.
             messages = as_text(messages)

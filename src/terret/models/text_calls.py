@@ -23,6 +23,7 @@ from terret.core.messages import (
 )
 from terret.core.ports import Model
 from terret.models.json_text import encode, is_object
+from terret.models.schemas import system_with_schema
 from terret.models.transcript import joined
 
 OPEN, CLOSE, RESULT = "<tool_call>", "</tool_call>", "<tool_result"
@@ -48,7 +49,7 @@ class TextCalls:
         tools = [
             f"- {tool.name}: {tool.description} {encode(tool.parameters).decode()}" for tool in request.tools
         ]
-        system = "\n".join([request.system, "", _instructions(), *tools])
+        system = "\n".join([system_with_schema(request), "", _instructions(), *tools])
         self._known = {id(one): self._known.get(id(one)) or (one, _in_words(one)) for one in request.messages}
         messages = _alternating([self._known[id(one)][1] for one in request.messages])
         screen = _Screen(on_delta)
