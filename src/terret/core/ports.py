@@ -64,6 +64,9 @@ class Checkpoints(Protocol):
 
     async def take(self) -> str: ...
 
+    async def follow(self, checkpoint: str) -> None:
+        """Keep this checkpoint's files in later ones, even if they have since been ignored."""
+
     async def paths(self, checkpoint: str) -> list[str]: ...
 
     async def read(self, checkpoint: str, path: str) -> bytes | None: ...

@@ -1,6 +1,10 @@
 """Token counts by estimate, for use where no provider has counted yet."""
 
-from terret.core.messages import Message, Reply
+from collections.abc import Sequence
+
+import msgspec
+
+from terret.core.messages import Message, Reply, ToolSpec
 
 BYTES_PER_TOKEN = 4
 _PER_MESSAGE = 6
@@ -9,6 +13,10 @@ _PER_IMAGE = 1500
 
 def text_tokens(text: str) -> int:
     return len(text.encode(errors="replace")) // BYTES_PER_TOKEN
+
+
+def prefix_tokens(system: str, tools: Sequence[ToolSpec]) -> int:
+    return text_tokens(system) + len(msgspec.json.encode(tools)) // BYTES_PER_TOKEN
 
 
 def message_tokens(message: Message) -> int:

@@ -20,18 +20,14 @@ _MAIL_SECONDS = 0.1
 
 
 class Engine:
-    def __init__(self, log: Recorder, parts: Parts) -> None:
+    def __init__(self, log: Recorder, parts: Parts, interrupt: asyncio.Event) -> None:
         self._log = log
         self._parts = parts
         self._snapshots = Snapshots(log, parts)
         self._requests = Requests(log, parts)
         self._calls = CallRunner(log, parts, self._snapshots)
         self._endings = Endings(log, parts, self._snapshots, self._requests.consult)
-        self._interrupted = False
-
-    def interrupt(self) -> None:
-        """Cancel the run. Safe to call from a signal handler."""
-        self._interrupted = True
+        self._interrupt = interrupt
 
     async def drive(self) -> None:
         while self._log.state.stop is None:
@@ -92,5 +88,5 @@ class Engine:
 
     def _listen(self) -> None:
         self._log.collect_mail()
-        if self._interrupted and not self._log.state.cancelled:
+        if self._interrupt.is_set() and not self._log.state.cancelled:
             self._log.record(CancelRequested())

@@ -2,7 +2,10 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from terret.core.events import ChangesCleared, CheckpointTaken, Moment, Rebased
+from terret.core.ports import Checkpoints
 from terret.engine.parts import Parts
 from terret.engine.recorder import Recorder
 
@@ -59,17 +62,16 @@ class Snapshots:
 
     async def _open(self) -> None:
         state, checkpoints, policy = self._log.state, self._parts.checkpoints, self._parts.policy
+        if state.checkpoint:
+            await checkpoints.follow(state.checkpoint)
         now = await checkpoints.take()
         base, parked = state.base, state.parked
         if base is None:
             grants = state.contract.grants
             base = Rebased(start=now, guarded=policy.fingerprint(grants), grants=grants)
         elif parked:
-            own = {change.path for change in await checkpoints.changes(base.start, parked.checkpoint)}
-            users = [c.path for c in await checkpoints.changes(parked.checkpoint, now) if c.path not in own]
-            start = await checkpoints.overlay(base.start, now, users) if users else base.start
             guarded = _moved(base.guarded, parked.guarded, policy.fingerprint(base.grants))
-            base = Rebased(start=start, guarded=guarded, grants=base.grants)
+            base = replace(await with_users_edits(checkpoints, base, parked, now), guarded=guarded)
         self._log.record(
             base, CheckpointTaken(checkpoint=now, moment=Moment.RETURN if parked else Moment.OPENING)
         )
@@ -92,6 +94,17 @@ class Snapshots:
             ChangesCleared(checkpoint=now, paths=tuple(lawful)),
             Rebased(start=base.start, guarded=guarded, grants=grants),
         )
+
+
+async def with_users_edits(
+    checkpoints: Checkpoints, base: Rebased, parked: CheckpointTaken, now: str
+) -> Rebased:
+    """What the user changed while the run was stopped becomes part of its starting files."""
+    own = {change.path for change in await checkpoints.changes(base.start, parked.checkpoint)}
+    users = [
+        change.path for change in await checkpoints.changes(parked.checkpoint, now) if change.path not in own
+    ]
+    return replace(base, start=await checkpoints.overlay(base.start, now, users)) if users else base
 
 
 def _moved(base: dict[str, str], old: dict[str, str], new: dict[str, str]) -> dict[str, str]:

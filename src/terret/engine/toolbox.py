@@ -35,12 +35,11 @@ def bind(call: ToolCall, state: State, parts: Parts) -> BoundCall:
 
 
 def context_for(state: State, parts: Parts, approved: Sequence[str] = ()) -> CallContext:
-    assert state.model is not None
     return CallContext(
         root=Path(state.workspace),
         grants=state.contract.grants.allowing(approved),
         memos=state.memos,
-        profile=state.model.profile,
+        profile=state.profile,
         policy=parts.policy,
         sandbox=parts.sandbox,
         checkpoints=parts.checkpoints,

@@ -1,11 +1,9 @@
 """The window of whole exchanges, and the request that is projected from it."""
 
-import msgspec
-
 from terret.core.events import EpochOpened
 from terret.core.messages import Finish, Message, Reply, Request, ToolMessage, UserMessage
 from terret.core.status import Status
-from terret.core.tokens import message_tokens, text_tokens
+from terret.core.tokens import message_tokens, prefix_tokens, text_tokens
 from terret.core.tools import ToolResult
 from terret.kernel import repetition
 from terret.kernel.assumptions import stated_assumptions
@@ -15,6 +13,7 @@ _CUT_OFF = "Your reply was cut off by the output limit. Go on from there, in sma
 _EMPTY = "Your reply was empty. Call a tool, or say that the work is done."
 _GO_ON = "Go on with the task."
 _MOST_ASSUMPTIONS = 20
+_AMPLE_TOKENS = 60_000
 
 
 def project(state: State) -> Request:
@@ -25,7 +24,7 @@ def project(state: State) -> Request:
 def context_tokens(state: State) -> int:
     """The size of the next request."""
     context = _context(state)
-    return context.estimate + context.correction + sum(map(text_tokens, state.unsent))
+    return int(context.ratio * (context.estimate + sum(map(text_tokens, state.unsent))))
 
 
 def usable_window(state: State) -> int:
@@ -33,14 +32,25 @@ def usable_window(state: State) -> int:
     return min(state.model.context_window, state.window_cap or state.model.context_window)
 
 
+def compaction_threshold(state: State) -> int:
+    """A small window is used up to the room that a reply needs.
+
+    A large one is not, because every request pays again for all that it carries.
+    """
+    window = usable_window(state)
+    return int(min(0.75 * window, max(_AMPLE_TOKENS, 0.4 * window)))
+
+
+def token_ratio(state: State) -> float:
+    """The model's own count for each token that was estimated."""
+    context = state.context
+    return context.ratio if context and state.model and context.model == state.model.name else 1.0
+
+
 def open_epoch(state: State, event: EpochOpened) -> None:
-    prefix = text_tokens(event.system + msgspec.json.encode(event.tools).decode())
-    estimate = prefix + sum(map(message_tokens, event.window))
-    old = state.context
-    # The same tokenizer errs in the same proportion.
-    correction = old.correction * estimate // old.estimate if old and old.model == event.model else 0
+    estimate = prefix_tokens(event.system, event.tools) + sum(map(message_tokens, event.window))
     state.context = Context(
-        event.model, event.system, event.tools, list(event.window), event.cause, estimate, correction
+        event.model, event.system, event.tools, list(event.window), estimate, token_ratio(state)
     )
 
 
@@ -59,7 +69,7 @@ def take_reply(state: State, reply: Reply) -> None:
     context = _context(state)
     if reply.usage.input_tokens and not reply.usage.estimated:
         # Bounded both ways: some servers count only what they kept, and some count nonsense.
-        context.correction = max(0, min(reply.usage.input_tokens - context.estimate, 2 * context.estimate))
+        context.ratio = max(1.0, min(reply.usage.input_tokens / context.estimate, 2.5))
     if not reply.calls and not reply.text.strip() and reply.finish is not Finish.REFUSAL:
         state.trouble = Trouble(empty_replies=state.trouble.empty_replies + 1)
         if state.trouble.empty_replies == 2:

@@ -7,15 +7,14 @@ from terret.core.verdict import Finding, Verdict
 from terret.kernel import budget, repetition
 from terret.kernel.actions import Action, AskModel, OpenEpoch, Record, RunGate, Stop
 from terret.kernel.calls import next_for_calls
-from terret.kernel.conversation import context_tokens, usable_window
+from terret.kernel.conversation import compaction_threshold, context_tokens
 from terret.kernel.retries import next_after_trouble
 from terret.kernel.state import OpenClaim, State
 
-COMPACT_AT = 0.8  # of the window, which leaves room for a reply and its results
 _MOST_VOIDED = 2
 _WARNING = (
-    "You are repeating steps that bring no new result. Take a different approach, or call give_up and "
-    "say what blocks you. If this goes on, the harness stops the run."
+    "[harness] You are repeating steps that bring no new result. Take a different approach, or call "
+    "give_up and say what blocks you. If this goes on, the harness stops the run."
 )
 
 
@@ -55,7 +54,7 @@ def _next_request(state: State) -> Action:
     if context.model != state.model.name:
         return OpenEpoch(EpochCause.MODEL_CHANGE)
     # An epoch that has had no reply yet is as small as it can be made.
-    if context.replies and context_tokens(state) > COMPACT_AT * usable_window(state):
+    if context.replies and context_tokens(state) > compaction_threshold(state):
         return OpenEpoch(EpochCause.COMPACTION)
     return AskModel()
 
@@ -71,7 +70,7 @@ def _next_for_claim(state: State, claim: OpenClaim) -> Action:
             return Stop(Status.ACCEPTED, verdict.reason)
         case Finding.ANSWERED:
             return Stop(Status.ANSWERED, verdict.reason)
-        case Finding.UNVERIFIED if claim.accepted == (verdict.files, verdict.contract_version):
+        case Finding.UNVERIFIED if claim.accepted == verdict.files:
             return Stop(Status.ACCEPTED, "A person reviewed the result and accepted it.")
         case Finding.UNVERIFIED:
             return Stop(Status.UNVERIFIED, verdict.reason)

@@ -1,6 +1,7 @@
 """Brings a run's state up to date with one event."""
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from terret.core import events as e
@@ -28,14 +29,19 @@ def begin(run: str, created: e.RunCreated) -> State:
     )
 
 
-def replay(run: str, events: Iterable[e.Event]) -> State:
-    remaining = iter(events)
-    created = next(remaining)
-    assert isinstance(created, e.RunCreated)
-    state = begin(run, created)
-    for event in remaining:
+def replay_steps(run: str, events: Iterable[e.Event]) -> Iterator[tuple[e.Event, State]]:
+    """Each event, with the one state as it is just after it."""
+    state: State | None = None
+    for event in events:
+        if isinstance(event, e.RunCreated):
+            state = begin(run, event)
+        assert state is not None
         fold(state, event)
-    return state
+        yield event, state
+
+
+def replay(run: str, events: Iterable[e.Event]) -> State:
+    return deque(replay_steps(run, events), maxlen=1)[0][1]
 
 
 def fold(state: State, event: e.Event) -> None:
@@ -72,7 +78,9 @@ def _forked(state: State, event: e.Forked) -> None:
 
 def _contract_amended(state: State, event: e.ContractAmended) -> None:
     state.contract = event.contract
-    _void_judgements(state)
+    # A stopped run keeps its question, so that it can be answered. The next sitting judges afresh.
+    if state.stop is None:
+        _void_judgements(state)
 
 
 def _void_judgements(state: State) -> None:
@@ -84,6 +92,8 @@ def _void_judgements(state: State) -> None:
 
 
 def _user_said(state: State, event: e.UserSaid) -> None:
+    if state.claim and state.claim.verdict and state.claim.verdict.finding is Finding.NOT_MET:
+        state.unsent.append(f"[harness] The work was not accepted.\n{state.claim.verdict.feedback}")
     state.unsent.append(event.text)
     state.user_messages.append(event.text)
     state.user_waits = True
@@ -115,7 +125,7 @@ def _answered(state: State, event: e.Answered) -> None:
             state.approvals.append(f"A person {word}: {verdict.petition.question}")
         else:
             if event.approved:
-                state.claim.accepted = (verdict.files, verdict.contract_version)
+                state.claim.accepted = verdict.files
             state.approvals.append(f"A person {word} the result, for which no check could vouch.")
         state.claim.verdict = None
 
@@ -136,7 +146,7 @@ def _sent_back(state: State, _: e.SentBack) -> None:
     assert state.verdict is not None
     left = state.contract.budget.attempts - state.spent.attempts
     feedback = state.verdict.feedback or state.verdict.reason
-    state.unsent.append(f"The harness did not accept the work. Attempts left: {left}.\n\n{feedback}")
+    state.unsent.append(f"[harness] The work was not accepted. Attempts left: {left}.\n{feedback}")
     state.claim = None
 
 

@@ -11,13 +11,12 @@ from terret.core.events import (
     CallStarted,
     ChangesCleared,
     CheckpointTaken,
-    EpochCause,
     ModelFailed,
     Rebased,
     Resolution,
     Stopped,
 )
-from terret.core.messages import Message, ModelInfo, Reply, ToolSpec
+from terret.core.messages import Message, ModelInfo, Profile, Reply, ToolSpec
 from terret.core.sandbox import SandboxReport
 from terret.core.setup import Setup
 from terret.core.tools import ToolResult
@@ -46,7 +45,7 @@ class OpenClaim(Struct):
     verdict: Verdict | None = None  # None until the gate has judged these files under this contract
     counted: bool = False
     voided: int = 0  # verdicts lost to a change of the files
-    accepted: tuple[str, int] | None = None  # the files and contract version that a person accepted
+    accepted: str | None = None  # the files that a person accepted
     refused: bool = False
 
 
@@ -57,9 +56,8 @@ class Context(Struct):
     system: str
     tools: tuple[ToolSpec, ...]
     window: list[Message]
-    cause: EpochCause
     estimate: int  # tokens, by size alone
-    correction: int = 0  # what the provider's last count added to that
+    ratio: float  # the provider's last count, against that
     replies: int = 0
 
 
@@ -132,3 +130,7 @@ class State(Struct, kw_only=True):
     repetition: Repetition = field(default_factory=Repetition)
     cancelled: bool = False
     stop: Stopped | None = None
+
+    @property
+    def profile(self) -> Profile:
+        return self.model.profile if self.model else Profile()

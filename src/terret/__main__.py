@@ -1,0 +1,5 @@
+import sys
+
+from terret.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,134 @@
+"""Going back: undo a run's changes, or branch its conversation."""
+
+import shutil
+import time
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+
+from msgspec import Struct
+
+from terret.app.app import App
+from terret.app.assembly import checkpoints_of
+from terret.core.changes import Restoration
+from terret.core.errors import UsageError
+from terret.core.events import (
+    CheckpointTaken,
+    ContractAmended,
+    Event,
+    Forked,
+    ModelReplied,
+    ModelRequested,
+    Moment,
+    NoteAdded,
+    Stopped,
+)
+from terret.core.ports import Checkpoints
+from terret.core.status import Status
+from terret.engine.snapshots import with_users_edits
+from terret.kernel.fold import replay
+
+
+class Mark(Struct, frozen=True):
+    """A state of the files that `undo` can go back to."""
+
+    number: int
+    step: int  # how many replies had come
+    checkpoint: str
+    by_user: bool  # the user made the changes that led here
+
+
+def marks(events: Iterable[Event]) -> list[Mark]:
+    found: list[Mark] = []
+    step = 0
+    for event in events:
+        step += isinstance(event, ModelReplied)
+        if isinstance(event, CheckpointTaken) and (not found or found[-1].checkpoint != event.checkpoint):
+            found.append(
+                Mark(len(found), step if found else 0, event.checkpoint, event.moment is Moment.RETURN)
+            )
+    return found
+
+
+async def undo_run(app: App, run: str, number: int) -> Restoration:
+    """An undo is itself a change of the run's, so a later one can take it back."""
+    with app.hold(run) as log:
+        state = log.state
+        known = marks(app.journal.events(run))
+        if not 0 <= number < max(1, len(known)):
+            raise UsageError(
+                f"Run {run} has no checkpoint {number}. List them with: terret undo {run} --list"
+            )
+        if state.base is None or state.checkpoint is None:
+            return Restoration(restored=(), left=())
+        if not Path(state.workspace).is_dir():
+            raise UsageError(f"The run's folder {state.workspace} is gone, so there is nothing to undo.")
+        checkpoints = checkpoints_of(app.home, Path(state.workspace))
+        try:
+            await checkpoints.follow(state.checkpoint)
+            guarded = state.parked.guarded if state.parked else state.base.guarded
+            moment = Moment.OPENING if state.dirty else Moment.RETURN
+            before = await checkpoints.take()
+            rebased = state.base
+            if state.parked:
+                rebased = await with_users_edits(checkpoints, rebased, state.parked, before)
+            log.record(rebased, CheckpointTaken(checkpoint=before, moment=moment), durable=True)
+            done = await _walk_back(checkpoints, marks(app.journal.events(run))[number:])
+            after = await checkpoints.take()
+            changes = tuple(await checkpoints.changes(rebased.start, after))
+        finally:
+            await checkpoints.close()
+        log.record(CheckpointTaken(checkpoint=after, moment=Moment.STOP, guarded=guarded))
+        if done.restored:
+            note = f"[harness] The user undid your changes to: {', '.join(done.restored[:50])}"
+            stopped = Stopped(status=Status.CANCELLED, reason="The user undid its changes.", changes=changes)
+            log.record(NoteAdded(source="undo", text=note), stopped, durable=True)
+        return done
+
+
+async def _walk_back(checkpoints: Checkpoints, path: list[Mark]) -> Restoration:
+    """Reverse each stretch of the run's own changes, newest first, and step over the user's."""
+    stretches: list[tuple[str, str]] = []
+    for earlier, later in pairwise(path):
+        if later.by_user:
+            continue
+        joined = stretches and stretches[-1][1] == earlier.checkpoint
+        stretches.append((stretches.pop()[0] if joined else earlier.checkpoint, later.checkpoint))
+    restored: set[str] = set()
+    left: set[str] = set()
+    for target, since in reversed(stretches):
+        paths = [
+            change.path for change in await checkpoints.changes(target, since) if change.path not in left
+        ]
+        done = await checkpoints.restore(target, since, paths)
+        restored.update(done.restored)
+        left.update(done.left)
+    return Restoration(restored=tuple(sorted(restored)), left=tuple(sorted(left)))
+
+
+def fork_run(app: App, source: str, step: int | None) -> str:
+    """A new run with the conversation up to `step`, the same contract and a fresh budget. No file changes."""
+    events = list(app.journal.events(source))
+    whole = replay(source, events)
+    requests = [index for index, event in enumerate(events) if isinstance(event, ModelRequested)]
+    replies = [index for index, event in enumerate(events) if isinstance(event, ModelReplied)]
+    if step is not None and not 0 <= step <= len(replies):
+        raise UsageError(f"Run {source} has {len(replies)} steps. Give --at a number from 0 to that.")
+    if whole.exchange and (step is None or step == len(replies)):
+        step = len(replies) - 1  # only whole exchanges can be branched
+    now, added = time.time(), list[Event]()
+    if step is not None and step < len(replies):
+        events = events[: max(index for index in requests if index < replies[step])]
+        # The terms and the starting files are the latest, so that a fork sheds no rule and hides no change.
+        added += [ContractAmended(at=now, contract=whole.contract), *([whole.base] if whole.base else [])]
+        note = (
+            "[harness] The files may have changed since this point of the conversation. Look before you edit."
+        )
+        added.append(NoteAdded(at=now, source="fork", text=note))
+    run = app.journal.new_id()
+    if (notes := app.home.run(source) / "gate").is_dir():
+        shutil.copytree(notes, app.home.run(run) / "gate", symlinks=True)
+    reason = f"Forked from {source}, and not yet resumed."
+    added += [Forked(at=now, source=source), Stopped(at=now, status=Status.WAITING, reason=reason)]
+    app.journal.create(run, [*events, *added]).release()
+    return run

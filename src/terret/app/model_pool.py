@@ -1,0 +1,54 @@
+"""The models of one run: the main one, those with a role, and the fallbacks."""
+
+from collections.abc import Mapping
+
+from terret.app.options import Options, provider_of
+from terret.core.errors import Fault, ModelError, UsageError
+from terret.core.messages import ModelInfo
+from terret.core.ports import Model
+from terret.core.setup import Role, Setup
+from terret.kernel.state import State
+from terret.models.catalog import open_model
+
+
+class ModelPool:
+    """Opens no model but those of the setup, whose endpoints the contract lists."""
+
+    def __init__(
+        self, setup: Setup, settings: Options, environ: Mapping[str, str], own: Model | None = None
+    ) -> None:
+        self._setup = setup
+        self._settings = settings
+        self._environ = environ
+        self._open: dict[str, Model] = {setup.model: own} if own else {}
+
+    def open_all(self) -> list[ModelInfo]:
+        """The main model first. UsageError if any cannot be used."""
+        names = dict.fromkeys((self._setup.model, *self._setup.fallbacks, *self._setup.roles.values()))
+        return [self.named(name).info for name in names]
+
+    def named(self, name: str) -> Model:
+        if name not in self._open:
+            setup, main = self._setup, name == self._setup.model
+            shares_address = provider_of(name) in (provider_of(setup.model), "compatible")
+            self._open[name] = open_model(
+                name,
+                base_url=setup.base_url if shares_address else None,
+                providers=self._settings.providers or {},
+                models=self._settings.models or {},
+                context_window=setup.context_window if main else None,
+                effort=setup.effort if main else None,
+                environ=self._environ,
+            )
+        return self._open[name]
+
+    def for_role(self, role: Role, state: State) -> Model:
+        current = (self._setup.model, *self._setup.fallbacks)[state.fallbacks_used]
+        try:
+            return self.named(self._setup.roles.get(role, current))
+        except UsageError as error:
+            raise ModelError(Fault.REQUEST, str(error)) from None
+
+    async def close(self) -> None:
+        for model in self._open.values():
+            await model.close()

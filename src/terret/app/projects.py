@@ -1,0 +1,44 @@
+"""What the user has decided about a project. It is kept out of the agent's reach."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from terret.app.home import Home
+from terret.core.errors import UsageError
+
+FORMAT_VERSION = 1
+
+
+class ProjectRecord(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = FORMAT_VERSION
+    folder: str
+    trusted: str | None = None  # a digest of the settings that were trusted
+    allow: tuple[str, ...] = ()  # approved with --always
+
+
+def load_project(home: Home, folder: Path) -> ProjectRecord:
+    path = home.project(folder) / "project.json"
+    try:
+        record = msgspec.json.decode(path.read_bytes(), type=ProjectRecord)
+    except FileNotFoundError:
+        return ProjectRecord(folder=str(folder))
+    except (OSError, msgspec.DecodeError) as error:
+        raise UsageError(
+            f"{path} cannot be read ({error}). Delete it to forget this project's trust."
+        ) from None
+    if record.version > FORMAT_VERSION:
+        raise UsageError(f"{path} is from a newer Terret. Upgrade Terret.")
+    return record
+
+
+def save_project(home: Home, record: ProjectRecord) -> None:
+    folder = home.project(Path(record.folder))
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"project.{os.getpid()}.tmp"
+    with draft.open("wb") as file:
+        file.write(msgspec.json.format(msgspec.json.encode(record)))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(folder / "project.json")
