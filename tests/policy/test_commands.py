@@ -37,6 +37,8 @@ ASKS = {
     "cd /srv/terret-none && touch a": ["write(/srv/terret-none/**)"],
     "rm -rf src": ["bash(rm -rf src)"],
     "rm -rf .": ["bash(rm -rf .)"],
+    "rm -rf ../*": ["bash(rm -rf '../[*]')"],
+    "mv src old && rm -rf old": ["bash(rm -rf old)"],
     "rm -rf .git": ["bash(rm -rf .git)"],
     "rm -rf build/../src": ["bash(rm -rf build/../src)"],
     "cd missing; rm -rf src": ["bash(rm -rf src)"],
@@ -54,6 +56,9 @@ UNREADABLE = [
     "echo 'open",
     "if true; then",
     "$CMD x",
+    "p=rm; false && p=python; $p x",
+    "cat <<E " * 2000 + "\nE",
+    "echo " + "{" * 2000 + "}" * 2000,
     "$(cat name) x",
     "/bin/r? x",
     "a=ls; a=$b; $a",
@@ -223,6 +228,12 @@ def test_outside_git_deleting_an_original_asks_and_the_runs_own_files_do_not(fol
     os.utime(folder.root / "drafts/a.md", (time.time() + 1,) * 2)
     assert folder.bash("rm sales.xlsx").ruling == "ask"
     assert folder.bash("rm -r drafts run.log").ruling == "allow"
+
+
+def test_a_push_to_a_folder_needs_that_folder(project, tmp_path):
+    project.git("remote", "add", "backup", str(tmp_path.resolve() / "backup.git"))
+    grants = ("bash(git push *)", f"write({tmp_path.resolve()}/backup.git/**)")
+    assert project.bash("git push backup").grants == grants
 
 
 def test_a_tracked_folder_named_build_is_source(folder):

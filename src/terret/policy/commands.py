@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from terret.core.access import Decision, Ruling
 from terret.core.contract import Mode
-from terret.core.sandbox import SandboxReport
 from terret.policy.arguments import Argv, program
 from terret.policy.deeds import Deeds
 from terret.policy.deletion import why_wide
@@ -33,23 +33,31 @@ from terret.policy.shell import Call, read_script
 from terret.policy.words import UNKNOWN
 
 MAX_GLOB_MATCHES = 500
+MAX_GLOB_LEVELS = 3
 _CHANGES = (Verb.WRITE, Verb.CREATE)
 _SANDBOX_OWN = ("/tmp", "/private/tmp", "/dev", "/proc")
 _STREAMS = ("-", "", "/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/fd/63")
 
 
+class Gap(Struct, frozen=True):
+    """What the sandbox should enforce and cannot."""
+
+    cause: str
+    exposed: tuple[str, ...] = ()  # paths that commands can read and must not
+    total: bool = False  # there is no sandbox, so even a harmless command asks
+
+
 class CommandJudge:
-    def __init__(self, command: str, book: Rulebook, territory: Territory, report: SandboxReport) -> None:
+    def __init__(self, command: str, book: Rulebook, territory: Territory) -> None:
         self._command = command
         self._book = book
         self._territory = territory
-        self._report = report
+        self._origins: dict[str, str] = {}  # what an earlier `mv` of this script put at a path
         self._whole = literal_command(command)
         # A rule for all commands, or for this very text, covers each command in it.
         self._blanket = next((rule for rule in (Rule(Verb.BASH), self._whole) if rule in book.allow), None)
 
-    def decide(self, gap: str | None, unconfined_by_choice: bool) -> Decision:
-        """`gap` is what the sandbox should enforce and cannot."""
+    def decide(self, gap: Gap | None, confines_writes: bool) -> Decision:
         book = self._book
         if "\0" in self._command:
             return denied("unreadable", "A command cannot hold a NUL character")
@@ -59,7 +67,6 @@ class CommandJudge:
             return denied(everything, "The rule bash denies every command")
         if everything in book.ask:
             decisions.append(asked(everything, "The rule bash asks before every command", everything))
-        no_sandbox = self._report.backend == "none" and not unconfined_by_choice
         read_only = not script.doubts
         for call in script.calls:
             deeds = deeds_of(call.argv, call.folder, self._territory.repository) if call.argv else Deeds()
@@ -68,18 +75,30 @@ class CommandJudge:
             read_only = read_only and harmless and all(path in _STREAMS for path in call.outputs)
             permit = self._permit(call)
             decisions += self._judge_call(call, deeds, permit)
-            if not permit and not passive and gap and (no_sandbox or not harmless or _reads_widely(deeds)):
-                decisions.append(asked("not enforceable", gap, self._rule_for(call, deeds)))
+            if not permit and not passive and gap and (not harmless or self._may_expose(call, deeds, gap)):
+                decisions.append(asked("not enforceable", gap.cause, self._rule_for(call, deeds)))
             elif not permit and not passive and book.mode is Mode.ASK:
                 cause = f"No rule allows {_shown(call.argv)}"
                 decisions.append(asked("ask mode", cause, self._rule_for(call, deeds)))
-        if book.mode is Mode.PLAN and not read_only and not self._report.confines_writes:
+        if book.mode is Mode.PLAN and not read_only and not confines_writes:
             cause = "Plan mode changes nothing, and with no sandbox only commands that plainly read can run"
             decisions.append(denied("plan mode", cause))
         decision = strictest(decisions)
-        if decision.ruling is Ruling.ALLOW and gap and no_sandbox and decision.rule == "default":
-            decision = allowed(self._blanket) if self._blanket else asked("not enforceable", gap, self._whole)
+        if decision.ruling is Ruling.ALLOW and gap and gap.total and decision.rule == "default":
+            decision = (
+                allowed(self._blanket) if self._blanket else asked("not enforceable", gap.cause, self._whole)
+            )
         return replace(decision, read_only=read_only)
+
+    def _may_expose(self, call: Call, deeds: Deeds, gap: Gap) -> bool:
+        """Whether a harmless command may print files that were not judged by name."""
+        named = (*deeds.prints, *call.inputs)
+        if gap.total or any(UNKNOWN in call.folder + path or "**" in path for path in named):
+            return True
+        folder = os.path.join(call.folder, deeds.folder)
+        tops = [self._absolute(folder, target).partition("/**/")[0] for target in deeds.searches]
+        tops = [os.path.realpath(path) for top in tops for path in self._expand(top)]
+        return any(within(path, top) for path in gap.exposed for top in tops)
 
     def _doubt(self, doubt: str) -> Decision:
         book = self._book
@@ -130,6 +149,8 @@ class CommandJudge:
             yield self._weighty(
                 "wide deletion", f"{_shown(call.argv)} deletes {lost}", self._rule_for(call, deeds)
             )
+        for source, target in zip(deeds.moves, deeds.writes, strict=False):
+            self._origins[self._absolute(folder, target)] = self._absolute(folder, source)
         yield allowed(permit)
 
     def _judge_name(self, call: Call, deeds: Deeds) -> Iterator[Decision]:
@@ -149,18 +170,24 @@ class CommandJudge:
 
     def _judge_reach(self, call: Call, deeds: Deeds, free: bool) -> Iterator[Decision]:
         book = self._book
-        if deeds.publishes and not free:
+        if deeds.publishes and (book.mode is Mode.PLAN or not free):
             rule = self._rule_for(call, deeds, any_arguments=True)
             yield self._weighty(
                 "publishing", f"{_shown(call.argv)} acts on a service beyond this machine", rule
             )
+        if deeds.remote_folder and not free and UNKNOWN not in call.folder:
+            remote = os.path.realpath(os.path.join(call.folder, deeds.remote_folder))
+            if not self._territory.inside(remote):
+                yield from self._judge_outside(remote, makes=True, removes=False)
         if deeds.installer:
             yield self._judge_install(call, deeds, free)
         for address in deeds.hosts:
             if address == UNKNOWN:
-                # Where some host is granted, the proxy decides.
-                if not (free or book.allow.of[Verb.NET]):
-                    cause = f"{_shown(call.argv)} needs the network, for a host that it does not name plainly"
+                # Where a rule speaks of the network, the proxy decides.
+                if not (free or book.allow.of[Verb.NET] or Rule(Verb.NET) in book.deny):
+                    cause = (
+                        f"{_shown(call.argv)} reaches a host that it does not name, and needs net(HOST) too"
+                    )
                     yield asked("network", cause, self._rule_for(call, deeds))
             elif split_address(address)[0] != LOOPBACK:
                 yield book.judge_host(address, waived=free)
@@ -240,8 +267,9 @@ class CommandJudge:
     def _judge_outside(self, path: str, makes: bool, removes: bool) -> Iterator[Decision]:
         # The sandbox can open only what exists, and adding or removing a name changes the folder.
         new = not os.path.exists(path)
-        place = path if makes or not (new or removes) else os.path.dirname(path)
-        whole_folder = place != path or makes or os.path.isdir(path)
+        is_folder = makes or os.path.isdir(path)
+        place = path if is_folder or not (new or removes) else os.path.dirname(path)
+        whole_folder = is_folder or place != path
         allow = self._book.allow
         if allow.path(Verb.WRITE, place) or (new and allow.path(Verb.CREATE, place)):
             return
@@ -256,8 +284,9 @@ class CommandJudge:
             return None if elsewhere else deeds.discards
         for target in filter(None, deeds.deletes):
             path = self._absolute(folder, target)
+            path = self._origins.get(path, path)
             known = path.partition(UNKNOWN)[0]
-            if known and self._is_scratch(os.path.realpath(known)):
+            if known and all(self._is_scratch(os.path.realpath(each)) for each in self._expand(known)):
                 continue
             if UNKNOWN not in path and (target.endswith("/") or not os.path.islink(path)):
                 path = os.path.realpath(path)
@@ -294,12 +323,9 @@ class CommandJudge:
             return []
         if not is_glob(path) or "**" in path or os.path.lexists(path):
             return [path]
+        if sum(map(is_glob, path.split("/"))) > MAX_GLOB_LEVELS:
+            return [path]
         return sorted(islice(glob.iglob(path), MAX_GLOB_MATCHES)) or [path]
-
-
-def _reads_widely(deeds: Deeds) -> bool:
-    """Whether it may print files that were not judged by name."""
-    return bool(deeds.searches) or any(UNKNOWN in path or "**" in path for path in deeds.prints)
 
 
 def _may_become(rule: Rule, argv: Argv) -> bool:

@@ -22,7 +22,7 @@ class Confiner:
 
     def confinement(self, book: Rulebook, limits: Limits) -> Confinement:
         territory = self._territory
-        masked = [*self._always_hidden(book), *(path for _, path in self.unreadable(book))]
+        masked = [*self._always_hidden(book), *(path for _, path in self._unreadable(book))]
         # The two are kept apart because a worktree lies inside Terret's home, which is hidden.
         hidden = _topmost(path for path in masked if not territory.inside(path))
         hidden += _topmost(filter(territory.inside, masked))
@@ -59,35 +59,35 @@ class Confiner:
             ports=ports,
             sockets=tuple(self._sockets(book)),
             variables=tuple(rule.subject for rule in book.allow.of[Verb.ENV] if rule not in book.deny),
-            installers=tuple(
-                name for name in INSTALLERS if book.allow.installer(name) and not book.deny.installer(name)
-            ),
+            installers=tuple(name for name in INSTALLERS if _may_install(name, book)),
             limits=limits,
         )
 
-    def unreadable(self, book: Rulebook) -> Iterator[tuple[Rule, str]]:
+    def _unreadable(self, book: Rulebook) -> Iterator[tuple[Rule, str]]:
         """What the user's own rules keep commands from reading."""
         for rules in (book.deny, book.ask):
             for glob in rules.globs[Verb.READ]:
                 for path in self._matches(glob, book, Verb.READ if rules is book.ask else None):
                     yield glob.rule, path
 
-    def unenforced(self, book: Rulebook, report: SandboxReport) -> str | None:
-        """Something that the user asked for, and that this back end can neither prevent nor detect."""
+    def exposed(self, book: Rulebook, report: SandboxReport) -> dict[str, str]:
+        """Paths that the user keeps from commands and this back end cannot, each with what keeps it."""
         territory = self._territory
-        if not (report.guards_paths and report.hides_secrets):
-            tests = [("the hidden tests", path) for path in territory.hidden if os.path.exists(path)]
-            for what, path in (*self.unreadable(book), *tests):
-                if not (report.guards_paths if territory.inside(path) else report.hides_secrets):
-                    return f"keep commands from reading {territory.name(path)} ({what})"
-        if not report.blocks_network:
-            for rule in (*book.deny.of[Verb.NET], *book.ask.of[Verb.NET]):
-                return f"enforce {rule}"
-        if not report.confines_writes:
-            for glob in (*book.deny.globs[Verb.WRITE], *book.ask.globs[Verb.WRITE]):
-                if not territory.inside(glob.base):
-                    return f"enforce {glob.rule}"
-        return None
+        if report.guards_paths and report.hides_secrets:
+            return {}
+        kept = {path: str(rule) for rule, path in self._unreadable(book)}
+        kept |= dict.fromkeys(filter(os.path.exists, territory.hidden), "hidden tests")
+        return {
+            path: what
+            for path, what in kept.items()
+            if not (report.guards_paths if territory.inside(path) else report.hides_secrets)
+        }
+
+    def unenforced(self, book: Rulebook, report: SandboxReport) -> list[Rule]:
+        """Other rules whose breach this back end can neither prevent nor detect."""
+        rules = [] if report.blocks_network else [*book.deny.of[Verb.NET], *book.ask.of[Verb.NET]]
+        globs = () if report.confines_writes else (*book.deny.globs[Verb.WRITE], *book.ask.globs[Verb.WRITE])
+        return rules + [glob.rule for glob in globs if not self._territory.inside(glob.base)]
 
     def _matches(self, glob: Glob, book: Rulebook, approvals: Verb | None = None) -> list[str]:
         territory = self._territory
@@ -197,6 +197,12 @@ def _network(book: Rulebook) -> tuple[tuple[str, ...], tuple[str, ...], tuple[in
         elif not any(host_matches(each.subject, rule.subject) for each in refused):
             ports.append(int(port))
     return tuple(hosts), tuple(rule.subject or "*" for rule in refused), tuple(ports)
+
+
+def _may_install(name: str, book: Rulebook) -> bool:
+    question = book.ask.installer(name)
+    granted = question in book.allow if question else book.allow.installer(name)
+    return bool(granted) and not book.deny.installer(name)
 
 
 def _topmost(paths: Iterable[str]) -> list[str]:

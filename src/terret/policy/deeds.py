@@ -22,6 +22,7 @@ class Deeds(Struct, kw_only=True):
     hosts: list[str] = []  # UNKNOWN for a host that the words do not give
     installer: str = ""
     publishes: bool = False
+    remote_folder: str = ""  # a repository on this machine that it pushes to
     subcommand: tuple[str, ...] = ()  # the words that name the action, such as `git push`
     plain: tuple[str, ...] = ()  # the command without the options that precede its subcommand
 

@@ -34,7 +34,8 @@ def git_deeds(words: Argv, repository: Repository | None) -> Deeds:
         _note_transfer(action, arguments, repository, deeds)
     elif action == "config" or (action == "remote" and arguments.first not in ("update", "show", "prune")):
         elsewhere = Arguments(rest, "-f --file").values("-f --file")
-        deeds.writes = elsewhere or ["~/.gitconfig" if arguments.has("--global") else ".git/config"]
+        local = [".git/config"] if repository else []
+        deeds.writes = elsewhere or (["~/.gitconfig"] if arguments.has("--global") else local)
     elif action in ("send-email", "request-pull"):
         deeds.publishes = True
     else:
@@ -77,7 +78,7 @@ def _note_transfer(action: str, arguments: Arguments, repository: Repository | N
     if address := UNKNOWN if UNKNOWN in url else address_in(url):
         deeds.hosts = [address]
     elif deeds.publishes and "/" in url:
-        deeds.makes = [url.removeprefix("file://")]
+        deeds.remote_folder = url.removeprefix("file://")
 
 
 def _note_changes(action: str, arguments: Arguments, deeds: Deeds) -> None:

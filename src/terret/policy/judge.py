@@ -106,17 +106,22 @@ class RulePolicy:
 
     def _judge_command(self, command: str, book: Rulebook) -> Decision:
         # The tables of programs are not needed before the first command.
-        from terret.policy.commands import CommandJudge
+        from terret.policy.commands import CommandJudge, Gap
 
-        report = self._report
+        report, gap = self._report, None
+        judge = CommandJudge(command, book, self._territory)
         if book.mode is Mode.UNCONFINED:
-            gap = None
-        elif report.backend == "none" and not self._unconfined_by_choice:
-            gap = "No sandbox is to be had here (install bubblewrap, or choose the unconfined mode)"
-        else:
-            unenforced = self._confiner.unenforced(book, report)
-            gap = unenforced and f"The sandbox ({report.backend}) cannot {unenforced}"
-        return CommandJudge(command, book, self._territory, report).decide(gap, self._unconfined_by_choice)
+            return judge.decide(None, report.confines_writes)
+        if report.backend == "none" and not self._unconfined_by_choice:
+            cause = "No sandbox is to be had here (install bubblewrap, or choose the unconfined mode)"
+            gap = Gap(cause, total=True)
+        elif exposed := self._confiner.exposed(book, report):
+            path, what = next(iter(exposed.items()))
+            cause = f"cannot keep commands from reading {self._territory.name(path)} ({what})"
+            gap = Gap(f"The sandbox ({report.backend}) {cause}", tuple(exposed))
+        elif unenforced := self._confiner.unenforced(book, report):
+            gap = Gap(f"The sandbox ({report.backend}) cannot enforce {unenforced[0]}")
+        return judge.decide(gap, report.confines_writes)
 
     def _judge_wish(self, text: str, book: Rulebook) -> Decision:
         try:

@@ -32,10 +32,10 @@ _PUBLISHES = {
 }
 _GLOBAL_OPTIONS = "--prefix -C --dir --cwd --filter -F -w --workspace --directory --project --python --proxy"
 _CURL = (
-    "-o --output -H --header -d --data --data-raw --data-binary --data-urlencode --json -F --form"
-    " -X --request -u --user -A --user-agent -e --referer -b --cookie -c --cookie-jar -m --max-time --connect-timeout"
-    " -w --write-out -T --upload-file --retry --retry-delay --retry-max-time -x --proxy --noproxy -D"
-    " --dump-header --url -K --config --cacert --cert --key -r --range --resolve --unix-socket --max-redirs"
+    "-o --output -H --header -d --data --data-raw --data-binary --data-urlencode --json -F --form -X"
+    " --request -u --user -A --user-agent -e --referer -b --cookie -c --cookie-jar -m --max-time"
+    " --connect-timeout -w --write-out -T --upload-file --retry --retry-delay --retry-max-time -x --proxy"
+    " --noproxy -D --dump-header --url -K --config --cacert --cert --key -r --range --resolve --unix-socket"
 )
 _WGET = "-O --output-document -o -P --directory-prefix -t --tries -T --timeout -U --header --post-data"
 

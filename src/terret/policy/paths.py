@@ -84,7 +84,7 @@ class Territory:
         """Whether it is one of the usual secrets, and no allow rule singles it out."""
         if book.mode is Mode.UNCONFINED:
             return False
-        place = next((place for place in self.home_secrets if within(path, place)), None)
+        place = self._home_secret(path)
         if place is None and not holds_secret(path):
             return False
         if place is None and re.search(_FIXTURE, self.name(path)) and self.is_tracked(path):
@@ -164,7 +164,11 @@ class Territory:
         if use is Use.TOOL and re.match(r"/proc/\d+/", real):
             return denied("own files", f"{name} belongs to a running process, and no grant opens it")
         for path in dict.fromkeys((real, spelt)):
-            if self.is_secret(path, book) and not (use is Use.PROGRAM and self.is_tracked(path)):
+            if not self.is_secret(path, book) or (use is Use.PROGRAM and self.is_tracked(path)):
+                continue
+            if not any(
+                _singles_out(glob, path, self._home_secret(path)) for glob in book.ask.globs[Verb.READ]
+            ):
                 grant = Rule(Verb.READ, escape_path(self.name(path)))
                 return denied(
                     "secrets", f"{self.name(path)} usually holds secrets and is out of reach", grant
@@ -189,6 +193,9 @@ class Territory:
         if rule is None or (book.approved(verb, real) and approval not in book.ask):
             return None
         return asked(rule, f"The rule {rule} asks about {self.name(real)}", approval)
+
+    def _home_secret(self, path: str) -> str | None:
+        return next((place for place in self.home_secrets if within(path, place)), None)
 
     def _is_readable(self, path: str) -> bool:
         return any(within(path, folder) for folder in self.readable)

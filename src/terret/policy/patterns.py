@@ -56,6 +56,10 @@ class Glob:
     def may_match_below(self, folder: str) -> bool:
         return within(self.base, folder) or (within(folder, self.base) and bool(self._states(folder)))
 
+    def may_end_in(self, name: str) -> bool:
+        """A quick test for the entries of a folder that does not itself match."""
+        return not self.rest or fnmatchcase(name.lower() if _FOLDS_CASE else name, self.rest[-1])
+
     def is_exactly(self, path: str) -> bool:
         if self.rest[:1] == ("**",) and len(self.rest) == 2:
             return path == os.path.join(self.base, self.rest[1])

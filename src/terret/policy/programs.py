@@ -34,7 +34,7 @@ _SEARCH_OPTIONS = (
 )
 # Lines by number or by pattern, printed, or text replaced: no w and no e command.
 _HARMLESS_SED = (
-    r"(\s*((\d+|\$|/[^/]*/)(,(\+?\d+|\$|/[^/]*/))?)?\s*([pdq=]|s/[^/\\]*/[^/\\]*/[gip\d]*)\s*(;|$))+"
+    r"(\s*+((\d+|\$|/[^/]*/)(,(\+?\d+|\$|/[^/]*/))?)?\s*([pdq=]|s/[^/\\]*/[^/\\]*/[gip\d]*)\s*(;|$))+"
 )
 _SYSTEM_FOLDERS = ("", "/bin", "/usr/bin", "/usr/local/bin")
 

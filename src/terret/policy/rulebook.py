@@ -55,7 +55,13 @@ class Rulebook:
 
     def approved(self, verb: Verb, path: str) -> bool:
         """An approval under an ask rule is an allow rule that names one absolute path."""
-        return any(glob.rule.subject[:1] == "/" and glob.is_exactly(path) for glob in self.allow.globs[verb])
+        return any(
+            glob.rule.subject[:1] == "/"
+            and glob.is_exactly(glob.base)
+            and glob.matches(path)
+            and self.ask.path(verb, glob.base)
+            for glob in self.allow.globs[verb]
+        )
 
     def judge_host(self, address: str, *, waived: bool = False) -> Decision:
         if rule := self.deny.host(address):
@@ -64,9 +70,9 @@ class Rulebook:
             return asked(rule, f"The rule {rule} asks before reaching {address}", rule)
         if rule := self.allow.host(address):
             return allowed(rule)
-        if waived or self.mode is Mode.UNCONFINED:
-            return ORDINARY
         host, port = split_address(address)
+        if (waived and host != LOOPBACK) or self.mode is Mode.UNCONFINED:
+            return ORDINARY
         port = port or ("80" if host == LOOPBACK else "")
         grant = Rule(Verb.NET, f"{host}:{port}" if port else host)
         return asked("network", f"It reaches {address} over the network", grant)

@@ -44,10 +44,12 @@ class Scanner:
         if seen and seen[0] == stamp:
             return seen[1], seen[2]
         settled = time.time_ns() - stamp > _TICK_NS
+        covered = glob.matches(folder)
         here, below = [], []
         for entry in entries(folder):
             is_folder = entry.is_dir(follow_symlinks=False)
-            if not (is_folder and files_only) and glob.matches(entry.path):
+            matches = covered or (glob.may_end_in(entry.name) and glob.matches(entry.path))
+            if matches and not (is_folder and files_only):
                 here.append(entry.path)
             elif is_folder and entry.name not in UNSEARCHED and glob.may_match_below(entry.path):
                 below.append(entry.path)

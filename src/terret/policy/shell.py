@@ -6,7 +6,9 @@ over some substitutions, such as those in ${...}, and splits some words where ba
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -22,14 +24,15 @@ if TYPE_CHECKING:
 
 MAX_CHARACTERS = 256_000
 MAX_NESTING = 16
-MAX_STEPS = 5000  # commands and expansions
+MAX_STEPS = 5000  # commands and expansions; a long one counts as several
 MAX_LOOP_VALUES = 16  # a longer loop is read once, its variable unknown
 
 _SIMPLE = re.compile(r"[\w./][\w./:@+-]*(?: [\w./:@+=,*-]+)*", re.ASCII)
 _KEYWORD = re.compile(
     r"(if|then|else|elif|fi|for|while|until|do|done|case|esac|select|function|export)\b(?!\S)"
 )
-_REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
+_PYTHON = r"[\w./]*python[\d.]*"  # scripts often choose between several, and any is judged alike
+_REDIRECTS = ("file_redirect", "herestring_redirect")
 _STATEMENTS = frozenset(
     "program list compound_statement do_group if_statement elif_clause else_clause while_statement"  # noqa: SIM905
     " case_statement case_item c_style_for_statement negated_command function_definition"
@@ -117,6 +120,8 @@ class _Reader:
         calls = self._script.calls[before:]
         if re.match(_SETS_UP_SHELL, script):
             return ""
+        if re.fullmatch(rf"(?:(?:command -v|which) {_PYTHON}(?: 2>/dev/null)?(?: \|\| |$))+", script):
+            return "python"
         if len(calls) != 1 or not calls[0].argv:
             return UNKNOWN
         match calls[0].argv:
@@ -143,14 +148,15 @@ class _Reader:
                 return found.start()
         raise UnreadableError("a bracket is not closed")
 
-    def count_step(self) -> None:
-        self._script.steps += 1
+    def count_step(self, size: int = 0) -> None:
+        self._script.steps += 1 + size
         if self._script.steps > MAX_STEPS:
             raise OverflowError
 
     def _nested(self, source: str, folder: str, parameters: Argv = ()) -> None:
         if self._depth >= MAX_NESTING:
             raise UnreadableError(f"it nests more than {MAX_NESTING} deep")
+        self.count_step(len(source) // 500)
         variables = self._variables | {str(at): word for at, word in enumerate(parameters)}
         # Computed text may hold any command; what is known of it is still judged.
         if UNKNOWN in source:
@@ -234,15 +240,16 @@ class _Reader:
             raise UnreadableError("a loop is incomplete")
         name = self._source[variable.start_byte : variable.end_byte]
         values = self._split(node.children_by_field_name("value"))
-        if not 0 < len(values) <= MAX_LOOP_VALUES or self._assignments(name):
+        if not 0 < len(values) <= MAX_LOOP_VALUES or self._assignments[name]:
             values = [UNKNOWN]
         folder = self._folder
         for value in values:
             self._variables[name], self._folder = value, folder
             self._walk(body)
 
-    def _assignments(self, name: str) -> int:
-        return len(re.findall(rf"(?<![\w$-]){re.escape(name)}(?:\+?=|:=|\[)", self._source))
+    @cached_property
+    def _assignments(self) -> Counter[str]:
+        return Counter(re.findall(r"(?<![\w$-])(\w++)(?:\+?=|:=|\[)", self._source))
 
     def _assign(self, node: "Node", *, lasting: bool = True) -> None:
         self.count_step()
@@ -252,7 +259,10 @@ class _Reader:
         if lasting:
             name = re.split(r"[+\[]", name)[0]
             # Which of several assignments holds depends on how the script runs.
-            certain = self._assignments(name) == 1 and not value.startswith("(")
+            certain = self._assignments[name] == 1 and not value.startswith("(")
+            if not certain and re.fullmatch(_PYTHON, value):
+                alike = re.findall(rf"(?<![\w$-]){re.escape(name)}={_PYTHON}(?![^\s;])", self._source)
+                certain = len(alike) == self._assignments[name]
             value = os.path.expanduser(value) if value.startswith("~/") else value
             self._variables[name] = value if certain and len(value) <= 4096 else UNKNOWN
 
@@ -291,14 +301,14 @@ class _Reader:
             self._walk(child, streams)
 
     def _redirect(self, node: "Node", streams: _Streams) -> None:
-        if node.type == "heredoc_redirect":
-            raise UnreadableError("it is unclear where a here-document ends")
         targets = [child for child in node.named_children if child.type != "file_descriptor"]
         if targets and (document := self._documents.get(targets[0].start_byte - 1)):
             start, end = document.body
             streams.text = self._words.document(start, end) if document.expands else self._source[start:end]
             streams.words += self._split(targets[1:])
             return
+        if targets and re.compile(r"<(?!\()").match(self._source, targets[0].start_byte):
+            raise UnreadableError("it is unclear where a here-document ends")
         operator = next((child.type for child in node.children if not child.is_named), "")
         words = self._split(targets)
         if operator.endswith("&-"):
@@ -313,7 +323,7 @@ class _Reader:
     def _run(self, argv: Argv, streams: _Streams, outer: tuple[Argv, ...] = (), folder: str = "") -> None:
         if not (argv or streams.inputs or streams.outputs):
             return
-        self.count_step()
+        self.count_step(len(argv) // 4)
         call = Call(argv=argv, folder=folder or self._folder, outer=outer, inputs=tuple(streams.inputs))
         call.outputs = () if outer else tuple(streams.outputs)
         self._script.calls.append(call)

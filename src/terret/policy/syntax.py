@@ -17,7 +17,7 @@ MAX_FALSE_DOCUMENTS = 8
 MAX_DOCUMENTS = 200
 _OPENING = re.compile(r"""(?<!<)<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\])+)""")
 _REST_OF_LINE = re.compile(r"(?:\\\n|.)*\n")
-_TIMED_BLOCK = re.compile(r"(?m)(^|[;&|(])([ \t]*time(?: -p)?)(?= +(?:[{(]|for |while ))")
+_TIMED_BLOCK = re.compile(r"(?m)(^|[;&|(])([ \t]*time(?: -p)?)(?= +(?:[{(]|for |while |if ))")
 
 
 class Document(Struct, frozen=True):
@@ -34,6 +34,8 @@ def parse(source: str) -> tuple["Node", dict[int, Document]]:
     plain = re.sub(r"[^\t\n -~]", "_", source).replace("<>", " >")
     plain = re.sub(r"\\\\|\\ |(?<=\n)\\(?=\w)", lambda found: "_" * len(found[0]), plain)
     plain = _TIMED_BLOCK.sub(lambda found: found[1] + " " * len(found[2]), plain)
+    # The grammar sees no << at all: many of them take it quadratic time.
+    plain = re.sub(r"(?<!<)<<(?!<)", "<_", plain)
     mistaken: set[int] = set()
     while True:
         documents = _documents(source, mistaken) if len(mistaken) <= MAX_FALSE_DOCUMENTS else {}

@@ -5,6 +5,7 @@ import re
 from typing import Protocol
 
 UNKNOWN = "\0"  # stands for text that only running the command would give
+MAX_BRACES = 32
 MAX_WORDS_FROM_BRACES = 256
 
 # Unquoted characters that still mean something once a word is read. No source holds these marks.
@@ -156,6 +157,8 @@ def _unescape(found: re.Match[str]) -> str:
 
 
 def _braces(word: str) -> list[str]:
+    if word.count(_OPEN) > MAX_BRACES:
+        raise UnreadableError(f"a word has more than {MAX_BRACES} braces")
     done, pending = [], [word]
     while pending:
         word = pending.pop()
