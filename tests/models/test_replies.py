@@ -1,23 +1,28 @@
 """What comes back: whole replies, cut ones, odd dialects and broken streams."""
 
 import asyncio
+import contextlib
 import itertools
 import json
+import random
 import threading
 import time
 
+import msgspec
 import pytest
 
-from support.asking import ask, closing, connect, each_protocol, failure, ignore, request
+from support.asking import GOAL, ask, closing, connect, each_protocol, failure, ignore, request, results
 from support.model_server import ModelServer, call, calls, cut, empty, hang, raw, raw_call, say
-from terret.core.errors import Fault
-from terret.core.messages import DeltaKind, Finish, ToolSpec
+from support.model_wire import FORMS, Answer
+from terret.core.errors import Fault, ModelError
+from terret.core.messages import DeltaKind, Finish, Reply, ToolSpec
 from terret.models import draft
 from terret.models.catalog import ProviderSettings
 
 IMPATIENT = {
     name: ProviderSettings(idle_seconds=0.1) for name in ("compatible", "openai", "anthropic", "gemini")
 }
+ROUNDS = 80
 DONE = b"data: [DONE]\n\n"
 
 
@@ -289,3 +294,31 @@ async def test_a_server_that_drops_part_of_the_prompt_is_named_once(system, coun
     notices = [n for n, delta in enumerate(deltas) if delta.kind is DeltaKind.NOTICE]
     assert notices == [2]
     assert words in deltas[2].text
+
+
+def damaged(value, chance):
+    if chance.random() < 0.02:
+        return chance.choice([None, 7, -1.5, True, "", "x", "\ud800", [], [7], {}, {"a": None}])
+    if isinstance(value, dict):
+        return {key: damaged(item, chance) for key, item in value.items() if chance.random() > 0.01}
+    return [damaged(item, chance) for item in value] if isinstance(value, list | tuple) else value
+
+
+@each_protocol
+async def test_a_damaged_reply_is_a_typed_error_or_a_reply_that_can_be_stored_and_sent_back(protocol):
+    chance, replies = random.Random(1), []
+    step = calls(call("read", path="a"), text="Reading.", reasoning="Hmm.")
+
+    def answer(body):
+        events, whole = FORMS[protocol](Answer(step, "scripted", body, 1, 9, 9, 0))
+        events = [event for event in events if isinstance(event, dict)] if chance.random() < 0.5 else [whole]
+        return raw("".join(f"data: {json.dumps(damaged(event, chance))}\n\n" for event in events))
+
+    with ModelServer(answer, protocol) as server:
+        async with closing(connect(server)) as model:
+            for _ in range(ROUNDS):
+                with contextlib.suppress(ModelError):
+                    reply = await model.complete(request(), ignore)
+                    replies.append(msgspec.json.decode(msgspec.json.encode(reply), type=Reply))
+                    await model.complete(request(GOAL, reply, *results(reply), GOAL), ignore)
+    assert 0 < len(replies) < ROUNDS

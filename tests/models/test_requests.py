@@ -280,3 +280,33 @@ async def test_no_history_is_refused_over_interrupts_compactions_and_changes_of_
             await model.close()
     assert [refusal for server in servers for refusal in server.refusals] == []
     assert replies > 60
+
+
+async def test_reasoning_data_that_was_altered_in_storage_is_not_sent():
+    with ModelServer(lambda body: THOUGHTFUL, "anthropic") as server:
+        reply = await ask(server)
+        reply = replace(
+            reply, native=replace(reply.native, json=reply.native.json.replace("Private", "[secret]"))
+        )
+        await ask(server, request(GOAL, reply, *results(reply)))
+    assert not server.refusals
+
+
+@pytest.mark.parametrize(
+    ("protocol", "refusal"),
+    [
+        ("responses", "The encrypted content for item rs_1 could not be verified."),
+        ("anthropic", "messages.1.content.0: Invalid `signature` in `thinking` block"),
+    ],
+)
+async def test_a_run_goes_on_without_reasoning_data_that_its_provider_no_longer_reads(protocol, refusal):
+    fresh = calls(call("read", path="c"), reasoning="Second plan.")
+    with ModelServer([THOUGHTFUL, fail(400, refusal), fresh, say("ok")], protocol) as server:
+        history = [GOAL]
+        async with closing(connect(server)) as model:
+            for _ in range(3):
+                reply = await model.complete(request(*history), ignore)
+                history += [reply, *results(reply)]
+    assert [b"Private plan" in body for body in server.bodies] == [False, True, False, False]
+    assert b"Second plan" in server.bodies[3]
+    assert not server.refusals

@@ -17,7 +17,12 @@ def encode(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
-        return valid(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_builtin)
+        return valid(text).encode()
+
+
+def _builtin(value: object) -> Any:
+    return decode(bytes(value)) if isinstance(value, msgspec.Raw) else msgspec.to_builtins(value)
 
 
 def decode(data: bytes | str) -> Any:

@@ -1,12 +1,13 @@
 """A model behind HTTP: one try at a request, read into a reply or a typed error."""
 
 import asyncio
+import re
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from terret.core.errors import Fault, ModelError
-from terret.core.messages import Delta, DeltaKind, ModelInfo, Reply, Request, Usage
+from terret.core.messages import Delta, DeltaKind, ModelInfo, Native, Reply, Request, Usage
 from terret.models.draft import Draft
 from terret.models.endpoints import Endpoint
 from terret.models.events import Events
@@ -49,6 +50,7 @@ class ServedModel:
         hosted = endpoint.remote and not endpoint.provider.server
         self._idle = endpoint.settings.idle_seconds or (IDLE_SECONDS if hosted else OWN_SERVER_IDLE_SECONDS)
         self._transcripts: dict[str, Transcript] = {}
+        self._unread: set[Native] = set()  # reasoning data that the provider refused
         self._said: set[str] = set()
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
@@ -64,7 +66,7 @@ class ServedModel:
                 raise ModelError(error.fault, f"{self._endpoint.label} {error}") from None
             except ProviderError as error:
                 # Each lesson is taken once, so this ends.
-                if error.status not in (400, 422) or not self._wire.learn(error.text, head):
+                if error.status not in (400, 422) or not self._learn(error.text, request, head):
                     raise error.explain(self._endpoint, tokens) from None
                 self._transcripts.clear()
         if draft.finish is None:
@@ -83,6 +85,14 @@ class ServedModel:
         await self._pricing.close()
         await self._http.close()
 
+    def _learn(self, refusal: str, request: Request, head: Json) -> bool:
+        # Reasoning data can be bound to an account, so after a change of key it would block the run for good.
+        if re.search(r"signature|encrypted.content|different conversation", refusal):
+            sent = {one.native for one in request.messages if isinstance(one, Reply) and one.native}
+            new, self._unread = not sent <= self._unread, sent | self._unread
+            return new
+        return self._wire.learn(refusal, head)
+
     def _prepare(self, request: Request) -> tuple[Transcript, Json]:
         system, messages = system_with_schema(request), request.messages
         if not request.tools:
@@ -93,7 +103,9 @@ class ServedModel:
         transcript = self._transcripts.pop(place, None)
         if transcript is None or not transcript.leads_to(system, request.tools, messages):
             images = self.info.profile.images
-            transcript = Transcript(self._wire, self.info.name, system, request.tools, images=images)
+            transcript = Transcript(
+                self._wire, self.info.name, system, request.tools, images=images, unread=self._unread
+            )
         transcript.extend(messages)
         self._transcripts[place] = transcript
         if len(self._transcripts) > CONVERSATIONS:
@@ -188,5 +200,5 @@ def _read(reader: Reader, events: list[Json]) -> None:
             raise ProviderError(event)
         try:
             reader.read(event)
-        except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
+        except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
             raise BadReplyError(Fault.GARBLED, f"sent a malformed event ({type(error).__name__}).") from None

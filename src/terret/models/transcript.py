@@ -1,7 +1,7 @@
 """One conversation in a provider's form: each message is encoded once, and the bytes only grow."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -29,7 +29,14 @@ Incoming = TypeVar("Incoming", UserMessage, ToolMessage)
 
 class Transcript:
     def __init__(
-        self, wire: Wire, model: str, system: str, tools: Sequence[ToolSpec], *, images: bool
+        self,
+        wire: Wire,
+        model: str,
+        system: str,
+        tools: Sequence[ToolSpec],
+        *,
+        images: bool,
+        unread: Container[Native],
     ) -> None:
         self.tools, self.notices = fit_tools(tools, wire.tool_schema, wire.max_tools)
         self.bare_turn = False
@@ -37,6 +44,7 @@ class Transcript:
         self.text_size = len(system)  # in characters, of what the model is sure to be shown
         self.image_count = 0
         self._wire, self._model, self._images = wire, model, images
+        self._unread = unread
         self._prefix = (system, tools)
         self._messages: list[Message] = []
         self._data = bytearray()
@@ -92,9 +100,7 @@ class Transcript:
                 arguments = part.text if part.text.strip() or finish is Finish.LENGTH else "{}"
                 calls[call_id] = ToolCall(call_id, self._names.get(name, name), arguments)
         layout = [(part.kind, len(part.text) if part.kind is Kind.TEXT else 0, part.extra) for part in parts]
-        kept = {"version": NATIVE_VERSION, "parts": layout} | (
-            {"after": mark} if self._wire.binds_reasoning else {}
-        )
+        kept = {"version": NATIVE_VERSION, "seal": self._seal(layout, mark), "parts": layout}
         return Reply(
             text="".join(part.text for part in parts if part.kind is Kind.TEXT),
             calls=tuple(calls.values()),
@@ -135,17 +141,22 @@ class Transcript:
 
     def _layout(self, reply: Reply) -> list[Any]:
         """The reply's parts in the model's own order, if its reasoning data is still good here."""
-        kept = decode(reply.native.json) if reply.native and reply.native.model == self._model else None
-        if (
-            isinstance(kept, dict)
-            and kept.get("version") == NATIVE_VERSION
-            and kept.get("after") in (None, self.mark)
-        ):
+        native = reply.native
+        kept = (
+            decode(native.json)
+            if native and native.model == self._model and native not in self._unread
+            else None
+        )
+        if isinstance(kept, dict) and kept.get("version") == NATIVE_VERSION:
             layout: list[Any] = kept["parts"]
-            calls = sum(kind == Kind.CALL for kind, _, _ in layout)
-            if (sum(size for _, size, _ in layout), calls) == (len(reply.text), len(reply.calls)):
+            shape = sum(size for _, size, _ in layout), sum(kind == Kind.CALL for kind, _, _ in layout)
+            if kept["seal"] == self._seal(layout, self.mark) and shape == (len(reply.text), len(reply.calls)):
                 return layout
         return [(Kind.TEXT, len(reply.text), {}), *((Kind.CALL, 0, {}) for _ in reply.calls)]
+
+    def _seal(self, layout: list[Any], mark: str) -> str:
+        """Breaks where a signature would: when a secret is redacted from it, or its prefix changes."""
+        return hashlib.sha256(encode([layout, mark if self._wire.binds_reasoning else ""])).hexdigest()[:16]
 
     def _fill(self, part: Part, call: ToolCall) -> None:
         fits = self._wire.id_pattern.fullmatch(call.id) and call.id not in self._ids

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from msgspec import Raw
+
 from terret.core.messages import Finish, Image, Usage, UserMessage
 from terret.models import schemas
 from terret.models.draft import Draft, Kind, Part
-from terret.models.json_text import Json, decode, encode
+from terret.models.json_text import Json, encode
 from terret.models.presets import Quirks
 from terret.models.protocols.wire import Ask, Reader, Results, Wire, count, window_full, without_last_thoughts
 from terret.models.settings import Effort
@@ -151,12 +153,10 @@ class Anthropic(Wire):
         return [{"role": "user", "content": _blocks(message.text, message.images)}]
 
     def reply(self, parts: Sequence[Part], reasoning: str) -> list[Json]:
-        blocks = []
+        blocks: list[Json] = []
         for part in without_last_thoughts([part for part in parts if part.extra or part.text.strip()]):
             if part.kind is Kind.CALL:
-                blocks.append(
-                    {"type": "tool_use", "id": part.id, "name": part.name, "input": decode(part.text)}
-                )
+                blocks.append({"type": "tool_use", "id": part.id, "name": part.name, "input": Raw(part.text)})
             else:
                 blocks.append(part.extra or {"type": "text", "text": part.text})
         return [{"role": "assistant", "content": blocks}]

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from msgspec import Raw
+
 from terret.core.errors import Fault
 from terret.core.messages import Finish, Usage, UserMessage
 from terret.models.draft import Kind, Part
 from terret.models.faults import BadReplyError
-from terret.models.json_text import Json, decode, encode
+from terret.models.json_text import Json, encode
 from terret.models.protocols.wire import Ask, Reader, Results, Wire, count, filtered
 from terret.models.settings import Effort
 
@@ -101,7 +103,7 @@ class Gemini(Wire):
                 items.append({"text": part.text} | part.extra)
                 continue
             signature = part.extra.get(_SIGNATURE) or (_UNSIGNED if part is first_call else None)
-            call = {"functionCall": _naming(part) | {"args": decode(part.text)}}
+            call = {"functionCall": _naming(part) | {"args": Raw(part.text)}}
             items.append(call | ({_SIGNATURE: signature} if signature else {}))
         return [{"role": "model", "parts": items}]
 

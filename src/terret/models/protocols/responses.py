@@ -70,7 +70,9 @@ class ResponsesReader(Reader):
         self._done.add(part)
         content = item.get("content") or []
         if part.kind is Kind.CALL:
-            part.pieces = [item["arguments"]] if item.get("arguments") else part.pieces
+            if item.get("arguments") and item["arguments"] != part.text:
+                part.pieces.clear()
+                self.draft.argue(part, item["arguments"])
         elif part.kind is Kind.TEXT:
             self._refused |= any("refusal" in one for one in content)
             if not part.pieces:
