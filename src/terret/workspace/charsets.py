@@ -52,7 +52,7 @@ def detect(data: bytes) -> Encoding | None:
         if data.startswith(marked.bom):
             return marked
     if b"\0" in data[:8192]:
-        return _unmarked_utf16(data[:8192])
+        return _unmarked_utf16(data[:8192]) or _utf8_with_stray_nuls(data[:8192])
     if data.isascii():
         return Encoding()
     with suppress(UnicodeDecodeError):
@@ -87,6 +87,15 @@ def _unmarked_utf16(head: bytes) -> Encoding | None:
         text = codecs.getincrementaldecoder(codec)().decode(head)
         if not re.search(_CONTROLS, text) and len(re.findall(r"[\n -~]", text)) * 8 > len(text) > 1:
             return Encoding(codec)
+    return None
+
+
+def _utf8_with_stray_nuls(head: bytes) -> Encoding | None:
+    """As fixed-width exports and logs cut off by a crash have."""
+    with suppress(UnicodeDecodeError):
+        text = codecs.getincrementaldecoder("utf-8")().decode(head)
+        if len(re.findall(_CONTROLS, text)) == text.count("\0") < len(text) / 20:
+            return Encoding()
     return None
 
 

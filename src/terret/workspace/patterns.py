@@ -23,7 +23,13 @@ _NOTHING = "(?!)"
 
 def translate(pattern: str) -> str:
     """`*`, `?` and `[...]` stay within one name; `**` crosses folders."""
-    *folders, last = pattern.split("/")
+    names = [""]
+    for token in _TOKEN.findall(pattern):  # a slash between brackets parts no names
+        if token in ("/", "\\/"):
+            names.append("")
+        else:
+            names[-1] += token
+    *folders, last = names
     pieces: list[str] = []
     for name in folders:
         piece = "(?:[^/]+/)*" if _is_any_depth(name) else _name(name) + "/"

@@ -98,8 +98,9 @@ class Walker:
                 if here + name in self._exclude:
                     continue
                 # A submodule is in the index under its folder's name.
-                if rules and name not in _GENERATED and (name in held or not rules.ignores(here, name + "/")):
-                    folders.append((name, rules))
+                wanted = name in held or (rules and not rules.ignores(here, name + "/"))
+                if wanted and name not in _GENERATED:
+                    folders.append((name, rules or Rules()))
                 elif f"{listing.folder}{name}/" in self._held:
                     folders.append((name, None))
                 else:

@@ -53,6 +53,8 @@ def places(text: str, edits: list[Edit]) -> str:
 
 
 def not_found(cause: str, text: str, old: str) -> ToolError:
+    if not text:
+        return ToolError(cause, "The file is empty; fill it with write.")
     if (placeholder := PLACEHOLDER.search(old)) and placeholder[0] not in text:
         return ToolError(cause, f"{placeholder[0]} is not the file's own text. Quote only what is beside it.")
     if all(re.match(r"\s*\d+\t", line) for line in old.strip("\n").split("\n")):

@@ -36,6 +36,8 @@ def select(root: Path, folder: str, pattern: str, *, any_depth: bool) -> Iterato
     from terret.workspace.walk import MAX_FILES, Walker
 
     alternatives = [each + "**" if each[-1:] in ("", "/") else each for each in _expand(pattern)]
+    if "[" in pattern:  # as in app/[id]/page.tsx, brackets may be part of a name
+        alternatives += [each.replace("[", "\\[") for each in alternatives]
     expression = re.compile("|".join(translate("**/" * any_depth + each) for each in alternatives))
     try:
         for listing in Walker(folder, top=os.path.realpath(root)).walk():

@@ -137,16 +137,19 @@ def _toml(content: bytes) -> str | None:
 
 async def _javascript(context: CallContext, path: str, content: bytes) -> str | None:
     """Node has the last word only on plain JavaScript: JSX, Flow and decorators need a compiler."""
-    if re.search(rb"@flow|</[\w.]*>|/>|^\s*@\w", re.sub(rb"""(["'])(?:(?!\1).)*\1""", b"", content), re.M):
+    if b"@flow" in content:
         return None
     kinds = {".mjs": ["module"], ".cjs": ["commonjs"]}.get(path[-4:].lower(), ["commonjs", "module"])
     faults = []
     for kind in kinds:
         output = await _output(context, f"node --input-type={kind} --check < {shlex.quote(path)}")
-        found = re.search(r"(?ms)^\[stdin\]:(\d+)\n[^\n]*\n([ \t]*)(\^?).*^SyntaxError: ([^\n]*)", output)
+        found = re.search(r"(?ms)^\[stdin\]:(\d+)\n([^\n]*)\n([ \t]*)(\^?).*^SyntaxError: ([^\n]*)", output)
         if not found:
             return None
-        faults.append((int(found[1]), len(found[2]) + 1 if found[3] else 0, found[4]))
+        number, source, margin, caret, complaint = found.groups()
+        if complaint == "Unexpected token '<'" or re.match(r"\s*@\w", source):
+            return None
+        faults.append((int(number), len(margin) + 1 if caret else 0, complaint))
     # The reading that got further is the one that the author meant.
     line, column, message = max(faults)
     return None if _is_template(content, line) else _fault(line, column, message)

@@ -71,8 +71,12 @@ def _put(folder: int, name: str, wanted: State, current: State) -> None:
             raise _ConflictError
 
     if current is None:
+        # Empty folders make way. One that holds a file makes this fail, and the path is left.
         with suppress(FileNotFoundError):
-            os.rmdir(name, dir_fd=folder)  # fails, and so leaves the file, unless an empty folder is there
+            for _, folders, _, parent in os.fwalk(name, topdown=False, dir_fd=folder):
+                for inner in folders:
+                    os.rmdir(inner, dir_fd=parent)
+            os.rmdir(name, dir_fd=folder)
     if wanted and wanted[0] in _REGULAR:
         replace(folder, name, wanted[1], check=check, runnable=wanted[0] is Kind.PROGRAM)
         return
