@@ -133,7 +133,8 @@ def test_what_cannot_be_read_asks(unchanging, command):
 @pytest.mark.parametrize("backend", ["bubblewrap", "none"])
 def test_the_grants_of_a_question_answer_it(project, mode, backend):
     project.use(backend)
-    for command in (*ASKS, *UNREADABLE[:-2], *ORDINARY, *HIDDEN_RM):
+    short = [command for command in UNREADABLE if len(command) < 500]
+    for command in (*ASKS, *short, *ORDINARY, *HIDDEN_RM):
         grants = [check_rule(grant) for grant in project.bash(command, mode=mode).grants]
         assert project.bash(command, mode=mode, allow=grants).ruling == "allow", (command[:80], grants)
 
