@@ -75,7 +75,8 @@ class Broker:
         with ExitStack() as opened:
             family = struct.unpack_from("H", address)[0]
             if family in (socket.AF_INET, socket.AF_INET6):
-                self._check_port(address[4:8] if family == socket.AF_INET else address[8:24], address[2:4])
+                host = address[4:8] if family == socket.AF_INET else address[8:24]
+                self._check_port(loopback_port(host, address[2:4]))
             elif family == socket.AF_UNIX and address[2:3] == b"\0":
                 self._check_own(machine.unix_sockets().get(os.fsdecode(address[2:]).replace("\0", "@")))
             elif family == socket.AF_UNIX:
@@ -98,12 +99,7 @@ class Broker:
             call("connect", borrowed, address, len(address))
             return 0
 
-    def _check_port(self, packed_host: bytes, packed_port: bytes) -> None:
-        host = ipaddress.ip_address(packed_host)
-        host = getattr(host, "ipv4_mapped", None) or host
-        if not (host.is_loopback or host.is_unspecified):
-            raise OSError(errno.ENETUNREACH, "no network")
-        port = int.from_bytes(packed_port)
+    def _check_port(self, port: int) -> None:
         if port not in self._ports:
             listeners = machine.tcp_listeners().get(port)
             if listeners and not listeners <= self._own:
@@ -120,3 +116,11 @@ class Broker:
     def _check_own(self, listeners: set[str] | None) -> None:
         if not listeners or not listeners & self._own:
             raise OSError(errno.ECONNREFUSED, "not this run's server")
+
+
+def loopback_port(packed_host: bytes, packed_port: bytes) -> int:
+    host = ipaddress.ip_address(packed_host)
+    host = getattr(host, "ipv4_mapped", None) or host
+    if not (host.is_loopback or host.is_unspecified):
+        raise OSError(errno.ENETUNREACH, "no network")
+    return int.from_bytes(packed_port)

@@ -44,13 +44,13 @@ class Container(Backend):
         argv += ["--security-opt=label=disable", "--log-driver=none", *self._user()]
         for kind, path, source in [*image_mounts(layout), (Kind.READ, f"{INSIDE}/inside", f"{HERE}/inside")]:
             if kind is Kind.EMPTY:
-                fields = ["type=tmpfs", f"target={path}", "readonly", *(["notmpcopyup"] * self._is_podman())]
+                fields = ["type=tmpfs", f"target={path}", "ro", *(["notmpcopyup"] * self._is_podman())]
             else:
                 fields = [
                     "type=bind",
                     f"source={source}",
                     f"target={path}",
-                    *(["readonly"] * (kind is Kind.READ)),
+                    *(["ro"] * (kind is Kind.READ)),
                 ]
             # The value is a line of CSV.
             argv += ["--mount", ",".join('"' + field.replace('"', '""') + '"' for field in fields)]

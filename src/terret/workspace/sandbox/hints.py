@@ -19,7 +19,8 @@ from terret.workspace.sandbox.layout import Access, Layout, parents, within
 
 _MOST_HINTS = 6
 _DENIAL = re.compile(
-    r"(read-only file ?system|EROFS)|(resource busy|EBUSY)|permission denied|EACCES|operation not permitted",
+    r"(read-only file ?system|EROFS)|(resource busy|EBUSY)|EACCES"
+    r"|(?:[:\]] |\()(?:permission denied|operation not permitted)",
     re.IGNORECASE,
 )
 _QUOTED = re.compile(r"""(?<!\w)['"`‘]([^'"`’\n]+)['"`’]""")
@@ -115,6 +116,8 @@ def _paths(evidence: Evidence, layout: Layout, report: SandboxReport) -> Iterato
                 glob = _short(os.path.join(path, "**"), layout) if os.path.isdir(path) else shown
                 if re.search(r"/\.git/(config|hooks)\b", path):
                     yield f"{shown} is read-only: no grant opens git's config or hooks."
+                elif os.path.dirname(path) in ("/tmp", "/private/tmp") and not report.binds_views:
+                    yield "/tmp is read-only in this sandbox. Use $TMPDIR, or the grant write(/tmp/**)."
                 elif os.path.lexists(path):
                     yield f"The sandbox keeps {shown} read-only. The grant write({glob}) would open it."
                 else:  # a rule can only bind to a folder, until the file exists

@@ -12,7 +12,7 @@ _HEAD, _TAIL, _MIDDLE, _LINE = 4_000, 7_000, 4_000, 240
 _THOROUGH_BYTES = 4 * 2**20  # past this, only the few words that are quick to find
 _FAILURE_WORDS = (b"fail", b"error", b"exception", b"traceback", b"panic", b"fatal", b"not ok", b"assert")
 _REFUSAL_WORDS = (b"read-only file", b"permission denied", b"not permitted")
-_QUICK_WORDS = (b"FAIL", b"ERROR", b"Error")
+_QUICK_WORDS = (b"FAIL", b"ERROR")
 _ALL_WELL = re.compile(rb"\bPASSED\b|\.\.\. ok\b|^\s*ok\b|\xe2\x9c[\x93\x94]|--- PASS|=== RUN")
 _MOST_LOOKS = 2_000
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])")
@@ -29,31 +29,35 @@ class Redactor:
 
     def feed(self, data: bytes) -> bytes:
         data = self._held + data
-        end = min((_unfinished(data, secret) for secret in self._secrets), default=len(data))
+        end = self._unfinished(data)
         # A whole secret may overlap the start of an unfinished one.
-        for secret in self._secrets:
-            start = data.find(secret, max(end - len(secret) + 1, 0), end + len(secret) - 1)
-            end = start if 0 <= start < end else end
+        if any(
+            secret in data[max(end - len(secret) + 1, 0) : end + len(secret) - 1] for secret in self._secrets
+        ):
+            data = self._mask(data)
+            end = self._unfinished(data)
         data, self._held = data[:end], data[end:]
-        return self.whole(data)
+        return self._mask(data)
 
     def flush(self) -> bytes:
         data, self._held = self._held, b""
-        return self.whole(data)
+        return self._mask(data)
 
-    def whole(self, data: bytes) -> bytes:
+    def _mask(self, data: bytes) -> bytes:
         for secret in self._secrets:
             if secret[:1] in data:
                 data = data.replace(secret, _MASK)
         return data
 
-
-def _unfinished(data: bytes, secret: bytes) -> int:
-    """Where the end of `data` begins to spell `secret`."""
-    start = data.find(secret[:1], max(len(data) - len(secret) + 1, 0))
-    while start >= 0 and not secret.startswith(data[start:]):
-        start = data.find(secret[:1], start + 1)
-    return len(data) if start < 0 else start
+    def _unfinished(self, data: bytes) -> int:
+        """Where the end of `data` begins to spell a secret."""
+        end = len(data)
+        for secret in self._secrets:
+            start = data.find(secret[:1], max(len(data) - len(secret) + 1, 0), end)
+            while start >= 0 and not secret.startswith(data[start:]):
+                start = data.find(secret[:1], start + 1, end)
+            end = end if start < 0 else start
+        return end
 
 
 class Capture:
@@ -123,21 +127,29 @@ class Capture:
                 line = text[start : min(text.find(b"\n", start), start + _LINE)]
                 if not _ALL_WELL.search(line):
                     self._failures.append((number, line))
-        if b"\n" in data:
-            self._lines += data.count(b"\n")
+        self._lines += _count_lines(data)
 
     def _suspects(self, text: bytes, end: int, thorough: bool) -> Iterator[int]:
         """Where the whole lines start that hold a word of failure."""
         haystack = text.lower() if thorough else text
         for word in (*_REFUSAL_WORDS, *_FAILURE_WORDS) if thorough else _QUICK_WORDS:
-            place = haystack.find(word[:1], 0, end)
+            if word[:1] not in haystack or haystack.rfind(word) < 0:  # the two fastest ways to rule it out
+                continue
+            place = 0
             for _ in range(_MOST_LOOKS // 4):
-                if place < 0 or (place := haystack.find(word, place, end)) < 0:
+                if (place := haystack.find(word, place, end)) < 0:
                     break
                 start, place = text.rfind(b"\n", 0, place) + 1, text.find(b"\n", place)
                 # Passing tests with such a word in their names must not use up the search.
                 self._looks += not (thorough and _ALL_WELL.search(text, start, min(place, start + _LINE)))
                 yield start
+
+
+def _count_lines(data: bytes) -> int:
+    # count() looks at every byte. replace() leaps from one line to the next, which wins unless they are tiny.
+    if data.count(b"\n", 0, 1024) > 50:
+        return data.count(b"\n")
+    return len(data) - len(data.replace(b"\n", b""))
 
 
 def _fit(data: bytes, size: int, *, end: bool = False) -> str:

@@ -8,8 +8,8 @@ from terret.workspace.sandbox.inside.linux import call
 
 _MACHINE = os.uname().machine
 _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7, "riscv64": 0xC00000F3}
-_SECCOMP, _SOCKET, LISTEN, _CONNECT, _SENDTO, _SENDMSG, _SENDMMSG = (
-    (317, 41, 50, 42, 44, 46, 307) if _MACHINE == "x86_64" else (277, 198, 201, 203, 206, 211, 269)
+_SECCOMP, _SOCKET, _SOCKETPAIR, LISTEN, _CONNECT, _SENDTO, _SENDMSG, _SENDMMSG = (
+    (317, 41, 53, 50, 42, 44, 46, 307) if _MACHINE == "x86_64" else (277, 198, 199, 201, 203, 206, 211, 269)
 )
 _IO_URING_SETUP, _PIDFD_OPEN, _PIDFD_GETFD = 425, 434, 438
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x45, 0x06
@@ -33,6 +33,7 @@ def network_filter() -> tuple[int, bytes]:
         (_IF_EQUAL, _CONNECT, "ask", ""),
         (_IF_EQUAL, LISTEN, "ask", ""),
         (_IF_EQUAL, _SOCKET, "socket", ""),
+        (_IF_EQUAL, _SOCKETPAIR, "socket", ""),
         (_IF_EQUAL, _SENDTO, "flags last", ""),
         (_IF_EQUAL, _SENDMMSG, "flags last", ""),
         (_IF_EQUAL, _SENDMSG, "", "allow"),
@@ -48,7 +49,7 @@ def network_filter() -> tuple[int, bytes]:
         (_IF_EQUAL, _INET6, "internet", ""),
         (_IF_EQUAL, _UNIX, "", "refuse"),
         argument(1),
-        (_IF_ANY_BIT, _DATAGRAM, "refuse", "allow"),
+        (_IF_ANY_BIT, _DATAGRAM, "refuse", "allow"),  # a datagram names its address without connecting
         "internet",
         argument(1),
         (_AND, 0xF, "", ""),

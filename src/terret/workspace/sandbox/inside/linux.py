@@ -9,6 +9,7 @@ import struct
 _libc = ctypes.CDLL(None, use_errno=True)
 
 _SET_DUMPABLE, _SET_NAME, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 4, 15, 36, 38
+_WITH_LISTENER, _UNINTERRUPTED = 8, 32
 
 
 def call(function: str, *arguments: int | bytes | None) -> int:
@@ -46,4 +47,8 @@ def rename(title: bytes) -> None:
 def load_filter(number: int, program: bytes) -> int:
     """Install a seccomp filter, and return the descriptor on which its questions arrive."""
     code = ctypes.create_string_buffer(program)
-    return call("syscall", number, 1, 8, struct.pack("HP", len(program) // 8, ctypes.addressof(code)))
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    try:
+        return call("syscall", number, 1, _WITH_LISTENER | _UNINTERRUPTED, header)
+    except OSError:  # before Linux 5.19
+        return call("syscall", number, 1, _WITH_LISTENER, header)
