@@ -85,7 +85,15 @@ async def test_an_unknown_certificate_is_refused_until_its_ca_is_named(company, 
             error = await failure(server, environ={"CURL_CA_BUNDLE": str(tmp_path / stale)})
             assert error.fault is Fault.REQUEST
             assert "SSL_CERT_FILE" in str(error)
-        assert (await ask(server, environ={"SSL_CERT_FILE": company[1]})).text == "Hi"
+        environ = {"SSL_CERT_FILE": company[1], "CURL_CA_BUNDLE": str(tmp_path / "gone.pem")}
+        assert (await ask(server, environ=environ)).text == "Hi"
+
+
+async def test_plain_http_works_on_a_machine_with_no_certificates(tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "none"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    with ModelServer([say("Hi")]) as server:
+        assert (await ask(server)).text == "Hi"
 
 
 async def test_a_server_on_this_machine_is_never_reached_through_a_proxy(monkeypatch):

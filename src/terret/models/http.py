@@ -90,11 +90,14 @@ class Http:
         builder = builder.connect_timeout(timedelta(seconds=CONNECT_SECONDS))
         if self._proxy:
             builder = builder.proxy(ProxyBuilder.all(self._proxy.geturl()))
-        if "https" in (self._endpoint.base.scheme, self._proxy and self._proxy.scheme):
-            for bundle in self._bundles:
-                # A stale variable, meant for another program, must not stop a run.
-                with contextlib.suppress(OSError):
-                    builder = builder.add_root_certificate_pem(Path(bundle).read_bytes())
+        if "https" not in (self._endpoint.base.scheme, self._proxy and self._proxy.scheme):
+            # This client never speaks TLS. Only this flag skips loading the system's certificates,
+            # which takes time, and fails on a machine that has none.
+            return builder.danger_accept_invalid_certs(True).build()
+        for bundle in self._bundles:
+            # A stale variable, meant for another program, must not stop a run.
+            with contextlib.suppress(OSError):
+                builder = builder.add_root_certificate_pem(Path(bundle).read_bytes())
         return builder.build()
 
     def _failure(self, kind: str, causes: list[str]) -> ModelError:
