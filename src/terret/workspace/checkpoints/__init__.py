@@ -26,7 +26,10 @@ class WorkspaceCheckpoints:
         self._archive: Archive | None = None
 
     async def take(self) -> str:
-        return await self._do(lambda archive: archive.take())
+        checkpoint = await self._do(lambda archive: archive.take())
+        if self._archive and not self._closing.is_set():
+            self._thread.submit(self._archive.tidy)
+        return checkpoint
 
     async def follow(self, checkpoint: str) -> None:
         """Keep this checkpoint's files in later ones even if they are now ignored. For a resumed run."""

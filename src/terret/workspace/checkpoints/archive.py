@@ -103,6 +103,9 @@ class Archive:
             self._store.keep_only(self._trees.reachable(tops))
         self._store.shrink()
 
+    def tidy(self) -> None:
+        self._store.tidy()
+
     def close(self) -> None:
         self._store.close()
 

@@ -5,13 +5,16 @@ import hashlib
 import os
 import stat
 import time
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
+from operator import itemgetter
 from threading import Event
 from typing import NamedTuple
 
 import msgspec
 
-from terret.workspace.checkpoints.stamps import stamp
+from terret.workspace.checkpoints.stamps import COARSEST_TICK_NS, Stamp, is_settled, stamp
 from terret.workspace.checkpoints.trees import Entry, Kind, Tree, Trees
 from terret.workspace.disk import FILE_FLAGS, FOLDER_FLAGS
 from terret.workspace.walk import Walker, too_large
@@ -20,8 +23,8 @@ MAX_KEPT_BYTES = 64 << 20
 MAX_HASHED_BYTES = 1 << 30
 MAX_TOTAL_BYTES = 8 << 30
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO, errno.EINVAL)
-Stamps = dict[bytes, bytes | None]
-_decode_stamps = msgspec.msgpack.Decoder(Stamps).decode
+_BATCH_BYTES = 4 << 20
+_decode = msgspec.msgpack.Decoder(tuple[bytes, list[Stamp | None]]).decode
 
 
 class _Folder(NamedTuple):
@@ -81,19 +84,15 @@ class Capturer:
         total = 0
         for listing in self._walker.walk():
             self._stop_if_closing()
-            stamps: Stamps = {}
-            for file in listing.files:
-                try:
-                    status = file.stat(follow_symlinks=False)
-                except (FileNotFoundError, PermissionError):
-                    continue
-                stamps[file.name.encode(errors="surrogateescape")] = stamp(status, now)
-                if status.st_size <= MAX_HASHED_BYTES:
-                    total += status.st_size
+            names, marks = _stamp_all(listing.files)
+            total += sum([size for _, size, _, _ in marks if size <= MAX_HASHED_BYTES])
             if total > MAX_TOTAL_BYTES:
                 raise too_large(self._root, f"more than {MAX_TOTAL_BYTES >> 30} GiB of files")
-            encoded = msgspec.msgpack.encode(stamps)
-            folders.append(_Folder(listing.folder, listing.inode, encoded, all(stamps.values())))
+            settled: Sequence[Stamp | None] = marks
+            if marks and max(map(itemgetter(3), marks)) + COARSEST_TICK_NS > now:
+                settled = [mark if is_settled(mark, now) else None for mark in marks]
+            encoded = msgspec.msgpack.encode((os.fsencode("/".join(names)), settled))
+            folders.append(_Folder(listing.folder, listing.inode, encoded, all(settled)))
         return folders
 
     def _save(self, folder: _Folder, folders: Tree) -> Entry | None:
@@ -111,7 +110,7 @@ class Capturer:
         if changed:
             files |= self._read_files(folder, changed)
         if files:
-            self._walker.hold(folder.path, [name.decode(errors="surrogateescape") for name in files])
+            self._walker.hold(folder.path, os.fsdecode(b"/".join(files)).split("/"))
         elif not folders:
             return None
         entry = self._trees.save(files | folders)
@@ -130,10 +129,18 @@ class Capturer:
             if os.fstat(descriptor).st_ino != folder.inode:
                 return {}  # swapped since the survey, perhaps for a link that leads outside
             files = {}
+            batch: list[tuple[bytes, bytes]] = []
+            size = 0
             for name in names:
-                self._stop_if_closing()
                 if found := read_entry(descriptor, name):
-                    files[name] = Entry(found[0], self._trees.store.put(found[1]))
+                    digest = hashlib.sha256(found[1]).digest()
+                    files[name] = Entry(found[0], digest)
+                    batch.append((digest, found[1]))
+                    size += len(found[1]) + 1000
+                if size > _BATCH_BYTES or name is names[-1]:
+                    self._stop_if_closing()
+                    self._trees.store.put_all(batch)
+                    batch, size = [], 0
             return files
         finally:
             os.close(descriptor)
@@ -141,6 +148,22 @@ class Capturer:
     def _stop_if_closing(self) -> None:
         if self._closing.is_set():
             raise CancelledError
+
+
+def _stamp_all(files: list[os.DirEntry[str]]) -> tuple[list[str], list[Stamp]]:
+    try:
+        return [file.name for file in files], [stamp(file.stat(follow_symlinks=False)) for file in files]
+    except (FileNotFoundError, PermissionError):
+        present = {}
+        for file in files:
+            with suppress(FileNotFoundError, PermissionError):
+                present[file.name] = stamp(file.stat(follow_symlinks=False))
+        return list(present), list(present.values())
+
+
+def _decode_stamps(encoded: bytes) -> dict[bytes, Stamp | None]:
+    names, marks = _decode(encoded)
+    return dict(zip(names.split(b"/"), marks, strict=False))
 
 
 def read_entry(folder: int, name: bytes) -> tuple[Kind, bytes] | None:

@@ -7,8 +7,10 @@ import time
 from contextlib import suppress
 from hashlib import sha256
 
+import msgspec
+
 from terret.workspace.checkpoints.capture import read_entry
-from terret.workspace.checkpoints.stamps import stamp
+from terret.workspace.checkpoints.stamps import is_settled, stamp
 from terret.workspace.checkpoints.trees import Entry, Kind, Trees
 from terret.workspace.disk import FOLDER_FLAGS, open_folder, open_regular, remove
 
@@ -20,7 +22,7 @@ class Exporter:
         self._root = root
         self._trees = trees
         self._folder = folder
-        self._verified: dict[str, dict[bytes, bytes]] = {}  # by folder and name: stamp, kind and digest
+        self._verified: dict[str, dict[bytes, bytes]] = {}  # by folder and name: stamp and entry, encoded
 
     def export(self, top: Entry) -> None:
         os.makedirs(os.path.dirname(self._folder), exist_ok=True)
@@ -43,9 +45,9 @@ class Exporter:
                     continue
                 if name in present:
                     now, status = time.time_ns(), os.lstat(name, dir_fd=descriptor)
-                    proof = (mark := stamp(status, now)) and mark + bytes([entry.kind]) + entry.digest
-                    if (proof and proof == before.get(name)) or _is_sound(descriptor, name, status, entry):
-                        verified[name] = proof or b""
+                    proof = msgspec.msgpack.encode((stamp(status), entry))
+                    if proof == before.get(name) or _is_sound(descriptor, name, status, entry):
+                        verified[name] = proof if is_settled(stamp(status), now) else b""
                         continue
                     remove(f"{path}/{os.fsdecode(name)}")
                 self._write(descriptor, relative, name, entry)

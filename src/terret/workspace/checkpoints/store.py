@@ -10,6 +10,7 @@ from hashlib import sha256
 from terret.core.errors import MachineError, UsageError
 
 FORMAT = 1
+_LOG_BYTES = 4 << 20
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS objects (id BLOB NOT NULL UNIQUE, content BLOB NOT NULL);
@@ -48,10 +49,19 @@ class Store:
             if version == 0:
                 # There is nothing to lose yet; the first checkpoint's commit syncs all this too.
                 self._db.executescript(
-                    "PRAGMA synchronous = NORMAL; PRAGMA auto_vacuum = INCREMENTAL;"
+                    "PRAGMA synchronous = NORMAL; PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL;"
                     f"PRAGMA journal_mode = WAL; {_SCHEMA}"
                 )
-        self._db.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608;")
+        self._db.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA cache_size = -8000;"
+            f"PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {_LOG_BYTES};"
+        )
+
+    def tidy(self) -> None:
+        """Fold the write-ahead log into the database, which a commit would otherwise wait for."""
+        with suppress(OSError, sqlite3.Error):  # the log is as durable, and a later call tries again
+            if os.path.getsize(f"{self._folder}/checkpoints.db-wal") > _LOG_BYTES:
+                self._db.executescript("PRAGMA wal_checkpoint(PASSIVE);")
 
     def begin(self) -> None:
         """Take the write lock, which also holds off pruning. Only inside `transaction`."""
@@ -70,9 +80,12 @@ class Store:
 
     def put(self, content: bytes) -> bytes:
         digest = sha256(content).digest()
-        self.begin()
-        self._db.execute("INSERT OR IGNORE INTO objects VALUES (?, ?)", (digest, content))
+        self.put_all([(digest, content)])
         return digest
+
+    def put_all(self, hashed: list[tuple[bytes, bytes]]) -> None:
+        self.begin()
+        self._db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?)", hashed)
 
     def has(self, digest: bytes) -> bool:
         return self._db.execute("SELECT 1 FROM objects WHERE id = ?", (digest,)).fetchone() is not None

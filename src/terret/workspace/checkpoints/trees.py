@@ -31,7 +31,9 @@ class Trees:
         self.store = store
 
     def save(self, tree: Tree) -> Entry:
-        return Entry(Kind.FOLDER, self.store.put(msgspec.msgpack.encode(dict(sorted(tree.items())))))
+        return Entry(
+            Kind.FOLDER, self.store.put(msgspec.msgpack.encode({name: tree[name] for name in sorted(tree)}))
+        )
 
     def load(self, entry: Entry | None) -> Tree:
         """Empty for anything but a folder."""
