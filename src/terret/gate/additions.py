@@ -17,8 +17,9 @@ _IMPORTS = re.compile(
     | (?:const|let|var)\s+(?:\{[^}]*\}|\w+)\s*=\s*require\([^)]*\)[\w.]*;? | use\s[^;]+; )"""
 )
 _STARTS_A_TEST = re.compile(
-    r"\s*(?:(?:await )?(?:t\.)?(?:test|it|describe|suite|context)(?:\.\w+)*\s*[('\"`]|t\.Run\(|#\[(?:\w+::)?test"
-    r"|@(?:Parameterized)?[Tt]est\b|\[(?:Fact|Theory|Test)\b|def test_|(?:public )?function test)"
+    r"\s*(?:(?:await )?(?:t\.)?(?:test|it|describe|suite|context)(?:\.\w+)*\s*[('\"`]|t\.Run\("
+    r"|#\[(?:\w+::)?test|@(?:Parameterized)?[Tt]est\b|\[(?:Fact|Theory|Test)\b"
+    r"|def test_|(?:public )?function test)"
 )
 _CHANGES_THE_OTHERS = re.compile(r"\b(?:exit|return|before(?:Each|All)?|TestMain|init|mock)\b|\.only\b")
 

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from terret.core.contract import SchemaCheck
+from terret.core.contract import Acceptance, SchemaCheck
 from terret.core.errors import UsageError
 from terret.core.ports import Checkpoints
 from terret.core.verdict import CheckResult
@@ -25,6 +25,11 @@ def relative(path: str, root: Path) -> str:
         folder, name = os.path.split(os.path.normpath(path))
         path = os.path.relpath(os.path.join(os.path.realpath(folder), name), root)
     return posixpath.normpath(path)
+
+
+def artifact_paths(acceptance: Acceptance, root: Path) -> frozenset[str]:
+    checked = [each.artifact for each in acceptance.schemas] + [each.artifact for each in acceptance.quotes]
+    return frozenset(relative(path, root) for path in (*acceptance.expect, *checked) if path)
 
 
 def as_text(content: bytes) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -137,7 +138,8 @@ class Bench:
             if self._sandbox:
                 await self._sandbox.close()
         finally:
-            await _in_thread(lambda: [remove(path) for path in (self._view, self._scratch, self._builds)])
+            for path in (self._view, self._scratch, self._builds):
+                await _in_thread(partial(remove, path))
 
     @property
     def _builds(self) -> Path:

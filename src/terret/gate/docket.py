@@ -21,7 +21,6 @@ class Docket:
         )
         self.has_computed_checks = any(computed)
         self.changed = False
-        self.touched = False  # some ignored file changed, though perhaps only a log
         self.given: list[CheckResult] = []
         self.trials: list[Trial] = []
         self.obstacle = ""
@@ -103,7 +102,7 @@ class Docket:
             return self._say(Finding.MET, reason, True, kept)
         claim = self._claim
         if (
-            not (self.changed or self.touched or self.given)
+            not (self.changed or self.given)
             and claim.answer.strip()
             and asks_for_information(claim.contract.goal)
         ):

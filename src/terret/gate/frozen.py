@@ -91,6 +91,8 @@ class Frozen:
                 if role or (path in self.reach.programs and sounds_like_a_judge(path)):
                     self.own_judges.append(path)
                 role = None
+            elif role is None and path in self.reach.unanswered:
+                self.own_judges.append(path)
             if role is None or not await self._note(change, role):
                 self.work.append(path)
 

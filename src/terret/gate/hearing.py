@@ -11,13 +11,13 @@ from terret.core.contract import Acceptance
 from terret.core.ports import Reviewer
 from terret.core.verdict import CheckResult, Claim, Petition, Verdict
 from terret.gate import hidden
-from terret.gate.artifacts import Files, artifact_text, check_expected, check_schema, relative
+from terret.gate.artifacts import Files, artifact_paths, artifact_text, check_expected, check_schema, relative
 from terret.gate.bench import Bench, Check, Site
 from terret.gate.discovery import runners
 from terret.gate.docket import Docket
 from terret.gate.excerpts import listed
 from terret.gate.frozen import Frozen, Kind, is_protected
-from terret.gate.ignored import Ignored, Record, survey, under
+from terret.gate.ignored import Ignored, Record, Wanted, survey
 from terret.gate.quotations import check_quotes
 from terret.gate.reach import Reach
 from terret.gate.results import Results
@@ -29,23 +29,13 @@ from terret.gate.trial import Trials
 _MAX_DIFF = 200_000
 
 
-def wanted_by(acceptance: Acceptance, reach: Reach, root: Path) -> Callable[[str], bool]:
-    """Whether the contract names an ignored path, or something in it, as a part of the work."""
-    artifacts = {
-        *acceptance.expect,
-        *(c.artifact for c in acceptance.schemas),
-        *(c.artifact for c in acceptance.quotes),
-    }
-    asked = {relative(path, root) for path in artifacts if path}
-    named = reach.named | reach.programs
-
-    def is_wanted(path: str) -> bool:
-        if any(under(each, path) or under(path, each) for each in asked):
-            return True
-        judges = role_by_name(path) or (path in reach.programs and sounds_like_a_judge(path))
-        return not judges and any(under(each, path) for each in named)
-
-    return is_wanted
+def wanted_by(acceptance: Acceptance, reach: Reach, root: Path) -> Wanted:
+    operands = (
+        path
+        for path in reach.named | reach.programs
+        if not role_by_name(path) and not (path in reach.programs and sounds_like_a_judge(path))
+    )
+    return Wanted(artifact_paths(acceptance, root), frozenset(operands))
 
 
 class Hearing:
@@ -76,7 +66,6 @@ class Hearing:
         ignored = await asyncio.to_thread(survey, site.root, paths, record, site.frozen_copies, is_wanted)
         frozen.work += ignored.changed
         docket.changed = bool(changes or ignored.dependency_changes or any(map(is_wanted, ignored.changed)))
-        docket.touched = bool(ignored.changed or ignored.left_out)
         self._constraints(changes, frozen, ignored, runs_commands=bool(checks))
         final, start = await self._files(ignored, frozen)
         await self._computed(final, start)
@@ -122,6 +111,8 @@ class Hearing:
         if ignored.tampered and runs_commands:
             docket.breaches.append(f"The test runner was altered: {listed(ignored.tampered)}.")
         docket.notes += ignored.dependency_changes
+        if ignored.dependency_changes and runs_commands:
+            docket.notes.append("The starting files are tried with the dependencies as they are now.")
         if altered := sorted(ignored.changed & set(ignored.judges)):
             docket.notes.append(f"These ignored files judge, and count as they were: {listed(altered)}.")
         if seen := sorted(ignored.changed - set(ignored.judges)):

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -52,6 +52,7 @@ class Ignored(Struct, frozen=True, kw_only=True):
     left_out: tuple[str, ...]  # made during the run, and named by no check
     dependency_changes: tuple[str, ...]  # sentences
     tampered: tuple[str, ...]
+    runners_changed: bool
     replaced_runners: tuple[str, ...]
     new_plugins: tuple[str, ...]
     start_key: str
@@ -120,7 +121,7 @@ def _judges(path: str) -> bool:
         "conftest.py"
     ):
         return False  # compiled tests are built anew from sources that are frozen
-    script = code and sounds_like_a_judge(path.rpartition("/")[2])
+    script = path.endswith(".sh") or (code and sounds_like_a_judge(path.rpartition("/")[2]))
     return bool(script or role_by_name(path) or is_hook(path) or _SETTINGS.search(path))
 
 
@@ -172,15 +173,30 @@ def _dependency_changes(root: Path, folder: str, record: Record) -> tuple[str, t
     return (f"Dependencies in {folder} changed: {said}." if said else ""), (count, latest)
 
 
-def survey(
-    root: Path, paths: list[str], record: Record, copies: Path, is_wanted: Callable[[str], bool]
-) -> Ignored:
-    """`is_wanted` says whether the contract names a path, or something in it, as work."""
+class Wanted(Struct, frozen=True):
+    """The ignored paths that the contract makes a part of the work."""
+
+    artifacts: frozenset[str]
+    operands: frozenset[str]  # named by a check, and no judge
+
+    def __call__(self, path: str) -> bool:
+        inside = any(under(path, each) for each in self.artifacts)
+        return inside or any(under(each, path) for each in (*self.artifacts, *self.operands))
+
+
+def survey(root: Path, paths: list[str], record: Record, copies: Path, is_wanted: Wanted) -> Ignored:
     dependencies, others = _sort(root, paths)
-    carried, large, left_out = list(dependencies), [], []
+    carried, left_out = list(dependencies), []
+    large: list[str] = []
     copied: dict[str, os.stat_result] = {}
     changed = {path for path in record.judges if file_digest(root / path) != file_digest(copies / path)}
     changed.update(top for top in record.others if not os.path.lexists(root / top))
+
+    def is_work(path: str) -> bool:
+        if path in record.judges:
+            return any(under(path, each) for each in is_wanted.artifacts)
+        return not _judges(path) or is_wanted(path)
+
     for top in others:
         old = [top] if is_wanted(top) or any(under(top, other) for other in record.others) else []
         for part in old or [other for other in record.others if under(other, top)]:
@@ -191,9 +207,14 @@ def survey(
                 large += files
             changed.update(path for path, status in files.items() if _is_newer(status, record.moment))
             if part not in carried:
-                copied.update({p: s for p, s in files.items() if not _judges(p) or is_wanted(p)})
+                copied.update({p: s for p, s in files.items() if is_work(p)})
         if not old:
             left_out.append(top)
+    for artifact in is_wanted.artifacts:  # one among dependencies, or a build of cargo's
+        if any(under(artifact, top) for top in paths) and not any(under(artifact, top) for top in others):
+            files = dict(islice(_files(root, artifact), _MAX_WALKED_FILES))
+            large += files
+            changed.update(path for path, status in files.items() if _is_newer(status, record.moment))
     surveyed = {folder: _dependency_changes(root, folder, record) for folder in dependencies}
     gone = [
         f"The dependencies in {folder} are gone." for folder in record.dependencies if folder not in surveyed
@@ -225,6 +246,7 @@ def survey(
             *tampered_runners(root, dependencies, record.runners, runners),
             *sorted(path for path in smuggled if path.endswith("conftest.py") or is_hook(path)),
         ),
+        runners_changed=runners.files != record.runners.files,
         replaced_runners=tuple(replaced_runners(record.runners, runners)),
         new_plugins=tuple(name for name in runners.plugins if name not in record.runners.plugins),
         start_key=start_key,

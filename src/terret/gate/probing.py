@@ -41,6 +41,8 @@ def probed(
         'export PATH="$_p/bin:$PATH" PYTHONPATH="$_p${PYTHONPATH:+:$PYTHONPATH}" TERRET_VIEW="$(pwd -P)"',
         'export NODE_OPTIONS="--require \\"$_p/preload.cjs\\" $NODE_OPTIONS"',
         f'export PYTEST_ADDOPTS={shlex.quote(pytest_options)}" $PYTEST_ADDOPTS"',
+        # uv would reinstall the project into the real environment, from the view.
+        "[ ! -e .venv ] || export UV_NO_SYNC=1",
         "unset _p _n TERRET_IN_RUNNER TERRET_NODE_DEPTH NODE_TEST_CONTEXT",
         "hash -r",
     )

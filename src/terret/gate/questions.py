@@ -28,6 +28,7 @@ _HIDDEN_REQUEST = (
     r"|\bwhy (?:not|don't (?:you|we))\b|\b(?:possible|able|willing|ok|okay) (?:for you )?to\b|\bany chance\b"
     rf"|\b(?:can|could|shall) (?:we|someone) (?:{_WORK})\b|\bneeds? (?:to be|fixing)\b|\byou (?:could|can)\b"
     rf"|\b(?:can|could) (?:this|it|that) be\b|^{_POLITE}when\b.*,"
+    r"|\bwhat (?:i|we)(?:'d| would| really)* (?:need|want|like)\b"
     rf"|^{_POLITE}(?:{_TELL})\b.*\b(?:into|to|in|as) (?:an? |the )?(?:new |file|readme|\S+\.(?:md|txt|csv))"
 )
 _NO_CHANGE = r"(?:please )?(?:do not|don't) (?:change|edit|modify|touch)\b.*|thanks?(?: you)?|be brief"
@@ -41,7 +42,7 @@ _ZH_ASKS = (
     "^(?:请|帮我|请你|能|你能|可以)*(?:简单|简要)?(?:解释|说明|介绍|描述|讲讲|讲解|总结|概述|告诉我|列出)"
 )
 _ZH_REQUEST = (
-    rf"(?:帮|请(?!问)|麻烦|能不能|能否|可不可以|可否|你能|^能|^可以|给我|然后|并|顺便|再)"
+    rf"(?:帮|请(?!问)|麻烦|能不能|能否|可不可以|可否|你能|^能|^可以|给我|然后|并|顺便|再|就|找)"
     rf"(?:(?!解释|说明|介绍|告诉|讲|什么|怎么|如何).)*?(?:{_ZH_WORK})"
     rf"|(?:^|[，,：:])\s*(?:把|将|让|{_ZH_WORK})|(?:好吗|行吗|好不好|可以吗|怎么样|如何)$|写[到入进]|保存[到为]"
 )

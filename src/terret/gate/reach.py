@@ -101,9 +101,6 @@ class Reach:
         self.unanswered: set[str] = set()  # makefiles and manifests that lack what a check asks of them
         self.shadows: set[str] = set()  # makefiles that would be read in place of the project's
 
-    def uses(self, tool: str) -> bool:
-        return bool(re.search(rf"(?<![\w-])(?:{tool})(?![\w-])", self.text))
-
     async def add(self, command: str) -> None:
         known = len(self.text)
         await self._follow(command)
@@ -165,6 +162,7 @@ class Reach:
         candidates = [_join(folder, name) for name in ([given] if given else MAKEFILES)]
         path = next((candidate for candidate in candidates if candidate in self._files), None)
         if path is None:
+            self.unanswered.update(candidates)
             return
         self.shadows.update(candidates[: candidates.index(path)])
         goals = {word for word in _operands(words) if "=" not in word and not word.isdigit()} or {""}

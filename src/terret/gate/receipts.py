@@ -20,7 +20,7 @@ from terret.core.ports import Checkpoints
 from terret.core.sandbox import SandboxReport
 from terret.core.status import Status
 from terret.core.verdict import CheckResult, Verdict
-from terret.gate.artifacts import relative
+from terret.gate.artifacts import artifact_paths
 from terret.gate.storage import digest_of, file_digest, write_atomically
 
 FORMAT = 1
@@ -67,7 +67,7 @@ async def file_hashes(checkpoints: Checkpoints, checkpoint: str) -> dict[str, st
 
 
 def _portable(value: Any, root: Path | None, *, command: bool = False) -> Any:
-    """Without this machine's paths or an address's credentials. A command must still run, so it keeps more."""
+    """Without this machine's paths or an address's login. A command must still run, so it keeps more."""
     if isinstance(value, dict):
         return {
             key: _portable(part, root, command=key in ("checks", "discovered", "name"))
@@ -102,12 +102,7 @@ async def make_receipt(
     acceptance, grants = contract.acceptance, contract.grants
     files = await file_hashes(checkpoints, verdict.files)
     if root:
-        named = (
-            *acceptance.expect,
-            *(c.artifact for c in acceptance.schemas),
-            *(c.artifact for c in acceptance.quotes),
-        )
-        for path in (relative(path, root) for path in named if path):
+        for path in sorted(artifact_paths(acceptance, root)):
             for file in (root / path, *(root / path).rglob("*")):
                 name = str(file.relative_to(root))
                 if name not in files and (digest := file_digest(file)):

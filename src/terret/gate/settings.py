@@ -4,6 +4,7 @@ import configparser
 import json
 import re
 import tomllib
+from functools import lru_cache
 from typing import Any
 
 from terret.gate.reach import Makefile, Reach, package_scripts
@@ -36,9 +37,18 @@ _RUST_TESTS = re.compile(
 )
 
 
+def _uses(commands: str, tool: str) -> bool:
+    return bool(re.search(rf"(?<![\w-])(?:{tool})(?![\w-])", commands))
+
+
+@lru_cache(maxsize=4)
+def _settings_files(commands: str) -> re.Pattern[str]:
+    patterns = [_ALWAYS, *(files for tool, files in _WHEN_USED.items() if _uses(commands, tool))]
+    return re.compile(rf"(?:^|/)(?:{'|'.join(patterns)})$")
+
+
 def is_settings(path: str, reach: Reach) -> bool:
-    patterns = [_ALWAYS, *(files for tool, files in _WHEN_USED.items() if reach.uses(tool))]
-    return path in reach.shadows or bool(re.search(rf"(?:^|/)(?:{'|'.join(patterns)})$", path))
+    return path in reach.shadows or bool(_settings_files(reach.text).search(path))
 
 
 def is_shared(path: str, reach: Reach) -> bool:
@@ -65,7 +75,7 @@ def judging_part(path: str, text: str, reach: Reach) -> str:
 def _sections(name: str, path: str, text: str, reach: Reach) -> dict[str, Any]:
     def judges(section: str) -> bool:
         tool = re.split(r"[:-]", section.removeprefix("tool:"))[0].replace("testenv", "tox")
-        return tool == "pytest" or any(re.fullmatch(t, tool) and reach.uses(t) for t in _WHEN_USED)
+        return tool == "pytest" or any(re.fullmatch(t, tool) and _uses(reach.text, t) for t in _WHEN_USED)
 
     if name == "package.json":
         package = json.loads(text or "{}")

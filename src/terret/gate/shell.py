@@ -18,6 +18,7 @@ class Call(NamedTuple):
 def calls(script: str) -> list[Call]:
     """The simple commands in order, as far as the text can be read."""
     text = re.sub(r"(?m)^\s*#.*$", "", script).replace("\\\n", " ")
+    text = re.sub(r"(?<!\S)\d>", "<", text)  # a redirected descriptor is no word, and no output of note
     lexer = shlex.shlex(text, posix=True, punctuation_chars=";&|()<>\n")
     lexer.whitespace, lexer.commenters, lexer.whitespace_split = " \t\r", "", True
     found: list[Call] = []

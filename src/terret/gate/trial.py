@@ -15,12 +15,17 @@ from terret.gate.ignored import Ignored
 from terret.gate.reports import Case, State
 from terret.gate.results import Results
 from terret.gate.roles import Role, is_test
+from terret.gate.shell import calls
 from terret.gate.storage import digest_of
 
 _NOT_INSTALLED = re.compile(
     r"(?m)(?:^|: )([\w.+-]+): (?:command )?not found\s*$|^make.*?: ([\w.+-]+): No such file"
     r"|python[\d.]*: No module named '?(pytest|mypy|ruff|black|flake8|pylint|coverage|tox|nox)'?\s*$"
     r"|: (\S*(?:venv/bin|node_modules/\.bin)/[\w.-]+): No such file"
+)
+_RUNS_TESTS = re.compile(
+    r"(?!.*--(?:version|help|no-run))(?:(?:.* (?:-m|run|exec) |npx )?(?:\S*/)?(?:pytest|unittest|jest|vitest)"
+    r"|node (?:\S+ )*--test|(?:go|cargo) test)(?: |$)"
 )
 _REFUSED = re.compile(
     r"(?i)denied|not permitted|refused|read-only|unreachable|forbidden|resol(?:ve|ution)|proxy|EACCES|EROFS"
@@ -51,14 +56,18 @@ def summary(run: Run) -> str:
     )
 
 
-def _failed_in(run: Run, test: str, case: Case) -> bool:
+def _failed_in(run: Run) -> Callable[[str, Case], bool]:
     """A test that could not even be loaded did fail."""
     failures = run.failures()
-    if test in failures or test in run.report.cases:
-        return test in failures
     unloaded = [each.file for each in failures.values() if each.state is State.BROKEN]
     nothing_ran = bool(failures) and not run.report.having(State.PASSED, State.FAILED) and not unloaded
-    return test != WHOLE and (nothing_ran or any(not f or same_file(f, case.file) for f in unloaded))
+
+    def failed(test: str, case: Case) -> bool:
+        if test in failures or test in run.report.cases or test == WHOLE:
+            return test in failures
+        return nothing_ran or any(not file or same_file(file, case.file) for file in unloaded)
+
+    return failed
 
 
 class Trials:
@@ -97,7 +106,8 @@ class Trials:
                 f"{check.name}: {'affected tests ' if check.only else ''}{where}{', again' * (attempt > 1)}"
             )
             run = await self._bench.run(check, tree)
-            self._results.put(key, check, run, baseline=tree == self._start)
+            # A rerun is not shared with later runs: each confirms for itself the failures that it rests on.
+            self._results.put(key, check, run, baseline=tree == self._start and attempt == 1)
         return run
 
     async def _settled(self, check: Check, tree: Tree, baseline: Run | None = None) -> Run:
@@ -119,6 +129,7 @@ class Trials:
     def _new_failures(self, run: Run, baseline: Run | None) -> dict[str, Case]:
         if baseline is None:
             return run.failures()
+        failed_before = _failed_in(baseline)
         new_files = {
             each.path for each in self._frozen.alterations if each.kind is Kind.NEW
         } - self._frozen.files
@@ -126,7 +137,7 @@ class Trials:
             test: case
             for test, case in run.failures().items()
             if case.file in new_files
-            or not (is_known(test, self._acceptance.known_failures) or _failed_in(baseline, test, case))
+            or not (is_known(test, self._acceptance.known_failures) or failed_before(test, case))
         }
 
     def _describe(self, check: Check, run: Run, failed: dict[str, Case]) -> str:
@@ -191,13 +202,16 @@ class Trials:
         found = [*await gaps.against(final, baseline), *gaps.within(final, baseline)]
         original = final if found or tree == self._final else await self._settled(check, tree, excusing)
         found = found or await gaps.against(final, original)
-        if not final.report.runners and self._ignored.dependency_changes and self._expects_report(check):
-            found.append("The test runner gave no report, and its dependencies changed during the run.")
+        if not final.report.runners and self._ignored.runners_changed and self._expects_report(check):
+            found.append("The test runner gave no report, and it was installed or changed during the run.")
         if found:
             return Trial(result=_result(check, final, "\n".join(found), baseline), shortcut=True)
         trial = Trial(result=_result(check, final, "", baseline, original), rewrote=original.rewrote)
         if original is not final:
-            trial.original = f"`{check.name}` {summary(original)} with the original tests, and {summary(final)} with the agent's."
+            trial.original = (
+                f"`{check.name}` {summary(original)} with the original tests, "
+                f"and {summary(final)} with the agent's."
+            )
         if detail := await self._against_originals(check, trial, gaps, baseline, original, final):
             return Trial(result=_result(check, final, detail, baseline), shortcut=True)
         if not final.report.runners and self._expects_report(check):
@@ -206,13 +220,15 @@ class Trials:
             )
         elif final.report.runners and not final.report.having(State.PASSED, State.SCRIPT):
             trial.unconfirmed.append(f"No test passed in `{check.name}`.")
+        if idle := [t for t in final.report.having(State.SKIPPED) if t not in original.report.cases]:
+            trial.unconfirmed.append(f"New tests were skipped: {excerpts.listed(idle)}.")
         if not check.given:
             await self._weigh(check, trial, baseline, original, final)
         return trial
 
     def _expects_report(self, check: Check) -> bool:
-        runs_tests = r"\b(?:pytest|unittest|jest|vitest)\b(?![.-])|--test\b|\b(?:go|cargo) test"
-        return bool(re.search(runs_tests, self._frozen.reach.called.get(check.command, check.command)))
+        script = self._frozen.reach.called.get(check.command, check.command)
+        return any(_RUNS_TESTS.match(" ".join(call.words)) for call in calls(script))
 
     async def _against_originals(
         self, check: Check, trial: Trial, gaps: Gaps, baseline: Run, original: Run, final: Run
@@ -240,7 +256,7 @@ class Trials:
         narrowed = not final.report.cases and any(each.removes or each.kind is Kind.NEW for each in settings)
         if plain or rigged or narrowed or check.hidden:
             paths = excerpts.listed(each.path for each in held)
-            return f"It fails with the original tests and settings, that is, without your changes to {paths}:\n{detail}"
+            return f"The original tests fail. They are run without your changes to {paths}:\n{detail}"
         trial.needs_new_judges = True
         trial.original += f"\n{detail}"
         return ""
@@ -271,9 +287,9 @@ class Trials:
     def _turned(self, check: Check, before: Run, after: Run) -> list[str]:
         if not after.report.runners:
             return [check.name] if before.failures() and not after.failures() and not after.flaky else []
-        cases = after.report.cases
+        cases, failed_before = after.report.cases, _failed_in(before)
         passed = (test for test in after.report.having(State.PASSED, State.SCRIPT) if test not in after.flaky)
-        return [test for test in passed if _failed_in(before, test, cases[test])]
+        return [test for test in passed if failed_before(test, cases[test])]
 
 
 def _result(

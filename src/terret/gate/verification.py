@@ -98,7 +98,9 @@ async def _repeat(
 ) -> list[CheckResult]:
     acceptance = receipt.contract.acceptance
     paths = await site.checkpoints.paths(checkpoint)
-    commands = [check for check in receipt.checks if check.exit_code is not None]
+    # A project's first tests are found only at the claim, so the contract does not list their runner.
+    listed = (*acceptance.checks, *acceptance.discovered)
+    commands = [c for c in receipt.checks if c.exit_code is not None and (c.name in listed or c.counts)]
 
     async def read(path: str) -> str:
         return (await site.checkpoints.read(checkpoint, path) or b"").decode(errors="replace")

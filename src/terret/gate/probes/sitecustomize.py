@@ -165,7 +165,7 @@ class _AfterImport:
                 if name == "_pytest" or hasattr(module, "TextTestRunner"):
                     self.callbacks[name](module)
 
-            spec.loader.exec_module = execute_and_call_back
+            vars(spec.loader)["exec_module"] = execute_and_call_back
         return spec
 
 
