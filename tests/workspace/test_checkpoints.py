@@ -87,8 +87,29 @@ async def test_a_new_run_reads_only_the_files_that_changed(checkpoints, root, st
     monkeypatch.setattr(capture, "read_entry", lambda folder, name: names.append(name) or real(folder, name))
     later = open_checkpoints(root, store)
     assert await later.read(await later.take(), "b") == b"changed"
-    assert b"a" not in names or (root / "a").stat().st_ctime_ns % 10**9 == 0
+    assert names == [b"b"] or (root / "a").stat().st_ctime_ns % 10**9 == 0  # coarse clocks settle later
     await later.close()
+
+
+async def test_a_folder_swapped_for_a_link_in_mid_take_is_not_followed_or_lost(
+    checkpoints, root, tmp_path, monkeypatch
+):
+    put(tmp_path, {"work/sub/a": "mine", "outside/a": "secret"})
+    let_timestamps_settle()
+    survey = capture.Capturer._survey
+
+    def survey_then_swap(self):
+        folders = survey(self)
+        (root / "sub").rename(tmp_path / "aside")
+        (root / "sub").symlink_to(tmp_path / "outside")
+        return folders
+
+    with monkeypatch.context() as patch:
+        patch.setattr(capture.Capturer, "_survey", survey_then_swap)
+        assert await checkpoints.paths(await checkpoints.take()) == []
+    (root / "sub").unlink()
+    (tmp_path / "aside").rename(root / "sub")
+    assert await checkpoints.read(await checkpoints.take(), "sub/a") == b"mine"
 
 
 async def test_git_settings_neither_alter_bytes_nor_run_nor_are_touched(checkpoints, root, tmp_path):

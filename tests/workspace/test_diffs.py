@@ -3,7 +3,7 @@ import random
 import pytest
 
 from support.file_trees import git, put
-from terret.workspace.diffs import Version, git_patch, hunks, merge
+from terret.workspace.diffs import Version, differences, git_patch, hunks, merge
 
 
 def test_git_applies_the_patch_between_any_two_versions(tmp_path):
@@ -21,6 +21,27 @@ def test_git_applies_the_patch_between_any_two_versions(tmp_path):
             patch += git_patch(name, Version("100644", old), Version("100644", expected[name]))
     git(tmp_path, "apply", "--whitespace=nowarn", stdin=patch.encode())
     assert {name: (tmp_path / name).read_bytes() for name in expected} == expected
+
+
+@pytest.mark.parametrize(("length", "kinds"), [(40, 5), (300, 400), (3000, 4), (3000, 5000)])
+def test_the_differences_turn_one_version_into_the_other(length, kinds):
+    rng = random.Random(length)
+    for _ in range(10):
+        old = [rng.randrange(kinds) for _ in range(length)]
+        new = old[:]
+        for _ in range(length // 20):
+            at = rng.randrange(len(new))
+            new[at : at + rng.randrange(3)] = rng.choices(old, k=rng.randrange(3))
+        rebuilt = old[:]
+        for span in reversed(differences(old, new)):
+            rebuilt[span.start : span.end] = new[span.new_start : span.new_end]
+        assert rebuilt == new
+
+
+@pytest.mark.parametrize("kinds", [7, 30_000])
+def test_a_change_to_every_other_line_of_a_long_file_is_counted_exactly(kinds):
+    old = [i % kinds for i in range(30_000)]
+    assert len(differences(old, [-1 if i % 2 else line for i, line in enumerate(old)])) == 15_000
 
 
 def test_a_one_line_change_in_a_long_file_is_one_small_hunk():

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import venv
 
@@ -37,6 +38,14 @@ async def test_an_editable_install_imports_the_worktree_s_code(tmp_path):
     command = [folder / ".venv/bin/python", "-c", "import shop; print(shop.__file__)"]
     assert subprocess.check_output(command, text=True).strip() == str(folder / "src/shop.py")
     assert (packages / "_shop.pth").read_text() == f"{top}/src\n"
+
+
+async def test_a_worktree_can_be_removed_after_its_repository(tmp_path):
+    top = repository(tmp_path / "repo", {"a": ""})
+    folder = await add_worktree(top, tmp_path / "tree", "work")
+    shutil.rmtree(top)
+    await remove_worktree(top, folder)
+    assert not folder.exists()
 
 
 async def test_what_cannot_have_a_worktree_is_refused_with_the_reason(tmp_path):

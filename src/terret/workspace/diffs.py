@@ -2,12 +2,17 @@
 
 import os
 import re
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import groupby, pairwise
 from typing import AnyStr, NamedTuple
 
 _CONTEXT = 3
 _NO_FILE = "/dev/null\n"
-_MAX_COMPARISONS = 5_000_000  # past this, a stretch is shown as replaced whole
+_SHORT, _LONG = 60, 1000  # lines
+_MAX_SPLITS = 6
 
 
 class Span(NamedTuple):
@@ -32,23 +37,57 @@ def split_lines(text: AnyStr) -> list[AnyStr]:
 
 
 def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Span]:
-    from collections import Counter
-    from difflib import SequenceMatcher
+    return list(_refine(old, new, Span(0, len(old), 0, len(new)), _MAX_SPLITS))
 
-    shortest = min(len(old), len(new))
-    head = next((i for i in range(shortest) if old[i] != new[i]), shortest)
-    tail = next((i for i in range(shortest - head) if old[-1 - i] != new[-1 - i]), shortest - head)
-    before, after = old[head : len(old) - tail], new[head : len(new) - tail]
-    counts = Counter(after)
-    # difflib skips lines that make up over a hundredth of a long file, and compares all other equal pairs.
-    rare = len(after) // 100 + 1
-    if sum(counts[line] for line in before if counts[line] <= rare) > _MAX_COMPARISONS:
-        return [Span(head, head + len(before), head, head + len(after))]
-    return [
-        Span(head + start, head + end, head + new_start, head + new_end)
-        for tag, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes()
-        if tag != "equal"
-    ]
+
+def _refine(old: Sequence[Hashable], new: Sequence[Hashable], span: Span, splits: int) -> Iterator[Span]:
+    """difflib takes minutes on a long file with many changes, so it only gets the gaps between landmarks."""
+    start, end, new_start, new_end = span
+    while start < end and new_start < new_end and old[start] == new[new_start]:
+        start, new_start = start + 1, new_start + 1
+    while start < end and new_start < new_end and old[end - 1] == new[new_end - 1]:
+        end, new_end = end - 1, new_end - 1
+    before, after = old[start:end], new[new_start:new_end]
+    longest = max(len(before), len(after))
+    if longest <= 1 or not before or not after:
+        yield from [Span(start, end, new_start, new_end)] if longest else []
+    elif longest > _SHORT and splits and (landmarks := _landmarks(before, after)):
+        bounds = [(-1, -1), *landmarks, (len(before), len(after))]
+        for (i, j), (next_i, next_j) in pairwise(bounds):
+            if next_i > i + 1 or next_j > j + 1:
+                gap = Span(start + i + 1, start + next_i, new_start + j + 1, new_start + next_j)
+                yield from _refine(old, new, gap, splits - 1)
+    elif longest <= _LONG:
+        for tag, i, last_i, j, last_j in SequenceMatcher(None, before, after).get_opcodes():
+            if tag != "equal":
+                yield Span(start + i, start + last_i, new_start + j, new_start + last_j)
+    else:  # long and repetitive: compared row by row
+        at = 0
+        for same, group in groupby(one == other for one, other in zip(before, after, strict=False)):
+            count = len(list(group))
+            if not same:
+                yield Span(start + at, start + at + count, new_start + at, new_start + at + count)
+            at += count
+        if at < longest:
+            yield Span(start + at, end, new_start + at, new_end)
+
+
+def _landmarks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
+    """The places of lines that stand once on each side: as many as keep their order."""
+    old_counts, new_counts = Counter(old), Counter(new)
+    places = {line: j for j, line in enumerate(new) if new_counts[line] == 1 == old_counts[line]}
+    ends: list[int] = []  # for each length of rising run, the lowest place at which one ends
+    ranked = []
+    for i, line in enumerate(old):
+        if (j := places.get(line)) is not None:
+            rank = bisect_left(ends, j)
+            ends[rank : rank + 1] = [j]
+            ranked.append((rank, i, j))
+    chain: list[tuple[int, int]] = []
+    for rank, i, j in reversed(ranked):
+        if rank == len(ends) - 1 - len(chain):
+            chain.append((i, j))
+    return chain[::-1]
 
 
 def hunks(before: str, after: str) -> Iterator[str]:

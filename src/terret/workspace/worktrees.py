@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from terret.core.errors import MachineError, UsageError
+from terret.workspace.disk import remove
 from terret.workspace.gitstate import find_repository
 from terret.workspace.programs import Finished, run_program, system_program
 from terret.workspace.walk import ENVIRONMENT_MARKERS, Walker
@@ -59,6 +60,10 @@ async def add_worktree(root: Path, folder: Path, branch: str) -> Path:
 
 async def remove_worktree(root: Path, folder: Path) -> None:
     """Uncommitted work there is lost. The branch stays."""
+    if not root.is_dir() and (folder / ".git").is_file():  # the repository itself is gone
+        await asyncio.to_thread(remove, str(folder))
+    if not root.is_dir():
+        return
     removed = await _git(root, "worktree", "remove", "--force", str(folder.resolve()))
     if removed.code and folder.exists():
         raise UsageError(f"git could not remove the worktree ({removed.errors}). Remove {folder} by hand.")

@@ -9,7 +9,7 @@ from itertools import islice
 from terret.core.access import Footprint
 from terret.core.errors import ToolError
 from terret.core.tools import CallContext, Effect, ToolResult, tool
-from terret.features.files.locating import resolve, shown, unreachable
+from terret.features.files.locating import shown, unreachable
 from terret.features.files.reading import MAX_PAGE_BYTES
 from terret.features.files.selecting import locate, select, split_glob
 
@@ -71,12 +71,12 @@ def _candidates(context: CallContext, path: str) -> tuple[str, list[tuple[str, i
     base, rest = split_glob(path) if _is_glob(path) else (path, "")
     folder = locate(context.root, base)
     if rest or os.path.isdir(folder):
-        found = list(select(context.root, folder, rest, any_depth="/" not in path))
+        found = select(context.root, folder, rest, any_depth="/" not in path)
     else:
         try:
-            found = [(os.path.basename(folder), os.stat(folder))]
+            found = iter([(os.path.basename(folder), os.stat(folder))])
         except OSError as error:
-            raise unreachable(context.root, resolve(context.root, path), error) from None
+            raise unreachable(context.root, folder, error) from None
         folder = os.path.dirname(folder)
     files = sorted((name, status.st_size) for name, status in found if stat.S_ISREG(status.st_mode))
     # The note never depends on the pattern, or it would spell out a secret one guess at a time.

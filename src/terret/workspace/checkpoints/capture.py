@@ -63,10 +63,10 @@ class Capturer:
                 folders = children.pop(folder.path, {})
                 known = self._saved.get(folder.path)
                 if known and known.stamps == folder.stamps and known.folders == folders:
-                    entry = known.entry
+                    entry, complete = known.entry, True
                 else:
-                    entry = self._save(folder, folders)
-                if folder.settled:
+                    entry, complete = self._save(folder, folders)
+                if folder.settled and complete:
                     saved[folder.path] = _Saved(folder.stamps, folders, entry)
                 if entry and folder.path:
                     cut = folder.path.rfind("/", 0, -1) + 1
@@ -95,7 +95,8 @@ class Capturer:
             folders.append(_Folder(listing.folder, listing.inode, encoded, all(settled)))
         return folders
 
-    def _save(self, folder: _Folder, folders: Tree) -> Entry | None:
+    def _save(self, folder: _Folder, folders: Tree) -> tuple[Entry | None, bool]:
+        """The folder's entry, and whether every file of the survey was still there to be read."""
         store = self._trees.store
         recalled = store.recall(folder.path)
         old_tree = self._trees.load(Entry(Kind.FOLDER, recalled[0])) if recalled else {}
@@ -109,14 +110,15 @@ class Capturer:
                 changed.append(name)
         if changed:
             files |= self._read_files(folder, changed)
+        complete = all(name in files for name in changed)
         if files:
             self._walker.hold(folder.path, os.fsdecode(b"/".join(files)).split("/"))
         elif not folders:
-            return None
+            return None, complete
         entry = self._trees.save(files | folders)
         if recalled != (entry.digest, folder.stamps):
             store.remember(folder.path, entry.digest, folder.stamps)
-        return entry
+        return entry, complete
 
     def _read_files(self, folder: _Folder, names: list[bytes]) -> Tree:
         try:
