@@ -1,4 +1,5 @@
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,8 @@ REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_text())
 
 
 def load(folder):
-    from terret.models.embedded.graph import converted
     from terret.models.embedded.network import Network
+    from terret.models.embedded.shelf import converted
     from terret.models.embedded.weights import Weights
 
     config, weights = read_config(folder), Weights(folder)
@@ -26,7 +27,9 @@ async def test_scores_match_those_of_transformers(tmp_path, family):
     network.feed(tiny.SAMPLE[:30])
     network.feed(tiny.SAMPLE[30:-1])
     scores = network.feed(tiny.SAMPLE[-1:])
-    assert list(scores[:16]) == pytest.approx(REFERENCE[family], abs=0.12)
+    # Rounding to 8 bits moves the scores by up to 0.06 on average; another family's differ by 0.2 or more.
+    errors = {name: math.dist(scores[:16], expected) / 4 for name, expected in REFERENCE.items()}
+    assert [name for name, error in errors.items() if error < 0.1] == [family]
 
 
 @pytest.mark.parametrize("shared", [0, 1, 20, 47])
@@ -40,14 +43,5 @@ async def test_a_rewound_cache_gives_the_scores_of_a_fresh_one(tmp_path, shared)
 
 
 async def test_weights_in_several_files_work_like_one(tmp_path):
-    from safetensors.numpy import load_file, save_file
-
-    folder = tiny.build(tmp_path / "model")
-    whole = load(folder).feed(tiny.SAMPLE)
-    tensors = load_file(folder / "model.safetensors")
-    (folder / "model.safetensors").unlink()
-    places = {name: f"model-{index % 2}.safetensors" for index, name in enumerate(tensors)}
-    for file in set(places.values()):
-        save_file({name: tensors[name] for name in tensors if places[name] == file}, folder / file)
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
-    assert list(load(folder).feed(tiny.SAMPLE)) == list(whole)
+    whole, parts = (load(tiny.build(tmp_path / str(shards), shards=shards)) for shards in (1, 3))
+    assert list(parts.feed(tiny.SAMPLE)) == list(whole.feed(tiny.SAMPLE))

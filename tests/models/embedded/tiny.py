@@ -45,10 +45,8 @@ def token_id(text):
     return 256 + _LONG_TOKENS.index(text) if text in _LONG_TOKENS else ord(text)
 
 
-def build(folder, family="qwen3", *, template=TEMPLATES["tagged"], likes=(), **changes):
+def build(folder, family="qwen3", *, template=TEMPLATES["tagged"], likes=(), shards=1, **changes):
     """With `likes`, the model always picks the first of those tokens that it is allowed."""
-    from safetensors.numpy import save_file
-
     config = {
         "model_type": family,
         "vocab_size": 272,  # more than the tokenizer has, as in real models
@@ -68,12 +66,28 @@ def build(folder, family="qwen3", *, template=TEMPLATES["tagged"], likes=(), **c
     (folder / "tokenizer_config.json").write_text(
         json.dumps({"eos_token": "<|im_end|>", "chat_template": template})
     )
-    save_file(_weights(config, likes), folder / "model.safetensors", {"format": "pt"})
+    weights = _weights(config, likes)
+    places = {name: f"model-{index % shards}.safetensors" for index, name in enumerate(weights)}
+    if shards == 1:
+        _save(weights, folder / "model.safetensors")
+        return folder
+    for file in set(places.values()):
+        _save({name: weights[name] for name in weights if places[name] == file}, folder / file)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
     return folder
 
 
+def _save(weights, path):
+    header, data = {"__metadata__": {"format": "pt"}}, b""
+    for name, array in weights.items():
+        start = len(data)
+        data += (array.astype("<f4").view("<u4") >> 16).astype("<u2").tobytes()
+        header[name] = {"dtype": "BF16", "shape": array.shape, "data_offsets": [start, len(data)]}
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
 def _weights(config, likes):
-    import ml_dtypes
     import numpy as np
 
     random = np.random.RandomState(1)
@@ -102,7 +116,7 @@ def _weights(config, likes):
         weights["model.embed_tokens.weight"][:, 0] = 1000
         for rank, text in enumerate(reversed(likes)):
             weights["lm_head.weight"][token_id(text), 0] = 2 + rank
-    return {name: array.astype(ml_dtypes.bfloat16) for name, array in weights.items()}
+    return weights
 
 
 def _tokenizer():

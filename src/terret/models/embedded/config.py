@@ -55,6 +55,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         return self.head_dim or self.hidden_size // self.num_attention_heads
 
     @property
+    def caches(self) -> list[str]:
+        """The names of the attention caches in the converted graph."""
+        return [f"{kind}.{layer}" for layer in range(self.num_hidden_layers) for kind in ("keys", "values")]
+
+    @property
     def rope(self) -> Rope:
         return self.rope_parameters or self.rope_scaling or Rope()
 

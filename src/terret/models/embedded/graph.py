@@ -1,59 +1,31 @@
 """Converts a decoder's weights to an 8-bit ONNX graph, from embedded tokens to the last one's logits."""
 
-import fcntl
 import os
-import shutil
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from huggingface_hub import constants
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
-from terret.core.messages import DeltaKind
 from terret.models.embedded.caller import Caller
 from terret.models.embedded.config import Config
-from terret.models.embedded.weights import Floats, Weights
+from terret.models.embedded.weights import EMBEDDING, Floats, Weights
 
-_VERSION = 1  # part of a converted model's folder name: raise it when the graph changes
-_GRAPH = "model.onnx"
-EMBEDDING = "model.embed_tokens"
 _DATA = "model.data"
 _BLOCK = 32  # weights that share a scale
 _ROWS = 256  # quantised at a time, to stay in the processor's cache
 _ORT = "com.microsoft"
 
 
-def cache_names(config: Config) -> list[str]:
-    return [f"{kind}.{layer}" for layer in range(config.num_hidden_layers) for kind in ("keys", "values")]
-
-
-def converted(config: Config, weights: Weights, caller: Caller) -> Path:
-    """The graph's file. It is made once, and appears whole or not at all."""
-    shelf = Path(constants.HF_ASSETS_CACHE, "terret", f"v{_VERSION}")
-    shelf.mkdir(parents=True, exist_ok=True)
-    folder = shelf / weights.fingerprint(config)
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / _GRAPH).exists():
-            caller.send(DeltaKind.NOTICE, "Converting the weights to 8 bits, once.")
-            folder.mkdir(exist_ok=True)
-            try:
-                _convert(config, weights, folder, caller)
-            except BaseException:
-                shutil.rmtree(folder)
-                raise
-    return folder / _GRAPH
-
-
-def _convert(config: Config, weights: Weights, folder: Path, caller: Caller) -> None:
+def convert(config: Config, weights: Weights, folder: Path, caller: Caller) -> bytes:
+    """Write the tensors into `folder`, and return the graph that belongs beside them."""
     heights = {
         EMBEDDING: config.vocab_size,
         "model.layers.0.self_attn.q_proj": config.num_attention_heads * config.head_size,
         "model.layers.0.self_attn.k_proj": config.kv_heads * config.head_size,
     }
-    if any(weights.shape(f"{name}.weight") != [rows, config.hidden_size] for name, rows in heights.items()):
+    if any(weights.shape(f"{name}.weight") != (rows, config.hidden_size) for name, rows in heights.items()):
         raise ValueError("its weights do not fit its config.json")
     with (folder / _DATA).open("wb") as data:
         graph = _Graph(config, weights, data)
@@ -66,9 +38,7 @@ def _convert(config: Config, weights: Weights, folder: Path, caller: Caller) -> 
         logits = graph.linear(last, EMBEDDING if config.tie_word_embeddings else "lm_head")
         data.flush()
         os.fsync(data.fileno())
-    draft = folder / "draft"
-    draft.write_bytes(graph.serialise(logits))
-    draft.rename(folder / _GRAPH)
+    return graph.serialise(logits)
 
 
 def _quantise(rows: Floats) -> tuple[NDArray[np.uint8], Floats]:
@@ -118,7 +88,10 @@ class _Graph:
     def linear(self, source: str, name: str) -> str:
         weight = f"{name}.weight"
         height, width = self._weights.shape(weight)
-        parts = [_quantise(self._weights.rows(weight, start, _ROWS)) for start in range(0, height, _ROWS)]
+        parts = [
+            _quantise(self._weights.rows(weight, slice(start, start + _ROWS)))
+            for start in range(0, height, _ROWS)
+        ]
         codes, scales = (self._store(np.concatenate(arrays)) for arrays in zip(*parts, strict=True))
         # Accuracy level 4 multiplies in 8-bit integers, which is where the speed comes from.
         options = {"K": width, "N": height, "bits": 8, "block_size": _BLOCK, "accuracy_level": 4}
@@ -172,11 +145,11 @@ class _Graph:
                 describe(name, TensorProto.FLOAT, ["window", config.head_size // 2])
                 for name in ("cos", "sin")
             ),
-            *(describe(name, TensorProto.FLOAT, cache) for name in cache_names(config)),
+            *(describe(name, TensorProto.FLOAT, cache) for name in config.caches),
         ]
         outputs = [
             describe("logits", TensorProto.FLOAT, [1, 1, config.vocab_size]),
-            *(describe(f"new.{name}", TensorProto.FLOAT, cache) for name in cache_names(config)),
+            *(describe(f"new.{name}", TensorProto.FLOAT, cache) for name in config.caches),
         ]
         graph = helper.make_graph(self._nodes, "decoder", inputs, outputs, self._tensors)
         opsets = [helper.make_opsetid("", 21), helper.make_opsetid(_ORT, 1)]

@@ -20,16 +20,7 @@ if TYPE_CHECKING:
     from terret.models.embedded.runtime import Runtime
 
 DEFAULT_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
-EXTRA = (
-    "huggingface_hub",
-    "jinja2",
-    "llguidance",
-    "ml_dtypes",
-    "numpy",
-    "onnx",
-    "onnxruntime",
-    "safetensors",
-)
+EXTRA = ("huggingface_hub", "jinja2", "llguidance", "numpy", "onnx", "onnxruntime", "tqdm")
 _SMALL_BELOW = 7e9  # parameters
 _WINDOW = 16_384  # unless more is asked for: a CPU reads a longer prompt too slowly
 _WINDOW_BEFORE_DOWNLOAD = 8192

@@ -1,5 +1,7 @@
 """Runs a converted model with ONNX Runtime, and keeps its attention cache between requests."""
 
+import math
+import mmap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,8 +10,7 @@ import onnxruntime  # type: ignore[import-untyped]
 
 from terret.core.errors import Fault, ModelError
 from terret.models.embedded.config import Config
-from terret.models.embedded.graph import EMBEDDING, cache_names
-from terret.models.embedded.weights import Floats, Weights
+from terret.models.embedded.weights import EMBEDDING, Floats, Weights
 
 
 class Network:
@@ -39,9 +40,9 @@ class Network:
         self._binding.bind_ortvalue_output("logits", onnxruntime.OrtValue.ortvalue_from_numpy(self._logits))
         for name, array in self._arrays.items():
             self._binding.bind_cpu_input(name, array)
-        for name in cache_names(config):
-            # One buffer as input and output is extended in place, and takes memory only as it fills.
-            self._arrays[name] = np.zeros((1, config.kv_heads, window, config.head_size), np.float32)
+        for name in config.caches:
+            # One buffer as input and output is extended in place.
+            self._arrays[name] = _blank(1, config.kv_heads, window, config.head_size)
             cache = onnxruntime.OrtValue.ortvalue_from_numpy(self._arrays[name])
             self._binding.bind_ortvalue_input(name, cache)
             self._binding.bind_ortvalue_output(f"new.{name}", cache)
@@ -56,7 +57,7 @@ class Network:
     def feed(self, tokens: Sequence[int]) -> Floats:
         """Append tokens, and return the scores for the next one."""
         total = len(self._tokens) + len(tokens)
-        embedded = np.concatenate([self._weights.rows(f"{EMBEDDING}.weight", token, 1) for token in tokens])
+        embedded = self._weights.rows(f"{EMBEDDING}.weight", list(tokens))
         inputs = {
             "embedded": embedded[None],
             "last": np.array([total - 1], np.int32),
@@ -67,6 +68,12 @@ class Network:
         self._session.run_with_iobinding(self._binding)
         self._tokens += tokens
         return self._logits.ravel().copy()
+
+
+def _blank(*shape: int) -> Floats:
+    """Takes memory only as it fills. np.zeros asks for huge pages, which one token would touch all of."""
+    memory = mmap.mmap(-1, 4 * math.prod(shape), flags=mmap.MAP_PRIVATE)
+    return np.frombuffer(memory, np.float32).reshape(shape)
 
 
 def _rotations(config: Config, window: int) -> dict[str, Floats]:

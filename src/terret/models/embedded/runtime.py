@@ -12,8 +12,8 @@ from terret.models.embedded.caller import Caller
 from terret.models.embedded.calls import Reader, constrain
 from terret.models.embedded.chat import Chat
 from terret.models.embedded.config import Config
-from terret.models.embedded.graph import converted
 from terret.models.embedded.network import Network
+from terret.models.embedded.shelf import converted
 from terret.models.embedded.weights import Floats, Weights
 
 _BATCH = 32  # prompt tokens between two chances to cancel
