@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from terret.core.sandbox import View
-from terret.workspace.sandbox import mounts
+from terret.workspace.sandbox import bubblewrap, mounts
 
 
 def needs_guards(box):
@@ -93,6 +93,19 @@ async def test_a_crowded_create_only_folder_is_read_only_rather_than_unguarded(b
     assert [path.read_text() for path in paths] == ["original"] * 2
 
 
+@pytest.mark.parametrize("count", [1, bubblewrap.MOST_FILES + 1])
+async def test_read_only_files_hold_and_no_privilege_is_left_to_unmount_them(native_box, count):
+    box = native_box
+    needs_guards(box)
+    paths = [box.write(f"src/{number}") for number in range(count)]
+    await box.start("sleep 120")
+    script = "for each in src/*; do echo x > $each; done 2>/dev/null; grep ^Cap[PEA] /proc/self/status"
+    outcome = await box.run(script, read_only=paths)
+    assert {path.read_text() for path in paths} == {"original"}
+    if sys.platform == "linux":
+        assert [int(mask, 16) for mask in outcome.output.split()[1::2]] == [0, 0, 0]
+
+
 async def test_the_deeper_path_holds(box):
     needs_guards(box)
     box.write("a/b/c/file")
@@ -119,6 +132,13 @@ async def test_git_commits_with_the_users_identity_and_hooks_beside_a_hidden_fil
     )
     assert (outcome.exit_code, outcome.output) == (0, "hook ran\n" * 2)
     assert box.git("log", "--format=%an %s") == "Test one\n"
+
+
+async def test_git_cannot_be_left_pointing_at_another_config(box):
+    box.git("init", "-q")
+    outcome = await box.run("echo ../other > .git/commondir", read_only=[box.root / ".git/config"])
+    assert "commondir was set aside" in outcome.output
+    assert box.git("rev-parse", "--git-common-dir") == ".git\n"
 
 
 async def test_a_toolchain_in_the_temp_folder_stays_visible(native_box):
@@ -174,6 +194,14 @@ async def test_a_view_stands_in_for_the_workspace_with_the_carried_paths(box):
     assert [path.exists() for path in (box.home / "view/made", box.root / "made")] == [True, False]
     assert (box.root / "web/node_modules/cache").exists()
     assert (reports / "r").exists()
+
+
+async def test_carried_paths_come_back_after_the_view_is_exported_again(box):
+    box.write(".venv/dep.py")
+    view, place = make_view(box, ".venv"), box.home / "view/.venv"
+    await box.run("true", view=view)
+    place.unlink() if place.is_symlink() else place.rmdir()
+    assert (await box.run("cat .venv/dep.py > /dev/stderr", view=view)).output == "original"
 
 
 async def test_rules_for_the_workspace_apply_to_its_view(box):

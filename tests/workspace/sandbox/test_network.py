@@ -170,6 +170,27 @@ async def test_a_name_or_a_wildcard_does_not_open_this_machine(one_box, site, na
     assert site.requests == []
 
 
+async def test_refused_telemetry_is_not_blamed_for_an_unrelated_failure(one_box):
+    script = f"{one_box.fetch('http://stats.test/')} 2>/dev/null; echo 'a.js:1: unused variable'; exit 1"
+    assert (await one_box.run(script)).hints == ()
+
+
+async def test_a_chunked_upload_is_passed_on(one_box, names):
+    received = []
+
+    async def serve(reader, writer):
+        received.append(await reader.readuntil(b"0\r\n\r\n"))
+        writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        rest = b"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n1\r\nc\r\n0\r\n\r\n"
+        request = [f"PUT http://{address}/ HTTP/1.1\r\n".encode() + rest]
+        assert "204" in (await one_box.run(to_proxy(one_box, request), hosts=[address])).output
+    assert received[0].endswith(rest)
+
+
 async def test_a_request_that_is_not_http_gets_an_answer(one_box):
     assert "400 Bad Request" in (await one_box.run(to_proxy(one_box, [b"\xff hello\r\n\r\n"]))).output
 
@@ -299,3 +320,20 @@ async def test_cargo_fetches_from_the_users_mirror_and_builds_later_without_the_
     script = "cargo init --vcs none --name a && echo 'wanted = \"1\"' >> Cargo.toml && cargo fetch"
     for outcome in (await box.run(script, installers=["cargo"]), await box.run("cargo check")):
         assert (outcome.exit_code, outcome.hints) == (0, ()), outcome.output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="seccomp is Linux's")
+async def test_where_sockets_cannot_be_borrowed_connections_are_still_checked(one_box, site, monkeypatch):
+    from terret.workspace.sandbox import landlock, seccomp
+
+    def forbidden(*_):
+        raise PermissionError
+
+    if not (version := landlock.rights.abi()):
+        pytest.skip("this kernel has no Landlock")
+    monkeypatch.setattr(seccomp, "borrow", forbidden)
+    one_box.backend = landlock.BareLandlock(version)
+    assert any("race" in gap for gap in one_box.backend.report.gaps)
+    script = one_box.fetch(f"http://127.0.0.1:{site.port}/")
+    assert (await one_box.run(script)).exit_code == 1
+    assert (await one_box.run(script, ports=[site.port])).output == "served\n"

@@ -11,6 +11,7 @@ from terret.workspace.sandbox.machine import namespaces_look_free
 if TYPE_CHECKING:
     from terret.workspace.sandbox.layout import Layout
 
+MOST_FILES = 50
 _ISOLATION = ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-net", "--cap-drop", "ALL")
 
 
@@ -37,11 +38,18 @@ class Bubblewrap(Backend):
 
     def launch(self, layout: "Layout") -> Launch:
         from terret.workspace.sandbox.inside import landlock
-        from terret.workspace.sandbox.mounts import Kind, host_mounts
+        from terret.workspace.sandbox.mounts import Kind, host_mounts, plain_files
 
         argv = [self._program, *_ISOLATION, "--as-pid-1", "--new-session"]
         argv += ["--uid", str(os.getuid()), "--gid", str(os.getgid())]
-        mounts = host_mounts(layout)
+        mounts, version = host_mounts(layout), landlock.abi()
+        setup: dict[str, object] = {}
+        # bubblewrap rereads the mount table for each mount, so thousands take many seconds. The supervisor
+        # then binds the files itself, and gives up the right to do so before it takes a command.
+        if len(files := plain_files(mounts, layout)) > MOST_FILES and version and namespaces_look_free():
+            mounts = [mount for mount in mounts if mount[1] not in files]
+            argv += ["--cap-add", "CAP_SYS_ADMIN"]
+            setup["read_only"] = files
         flags = {Kind.READ: "--ro-bind", Kind.WRITE: "--bind", Kind.EMPTY: "--tmpfs"}
         for kind, path, source in mounts:
             argv += [flags.get(kind, f"--{kind}"), *([source] if source else []), path]
@@ -50,13 +58,11 @@ class Bubblewrap(Backend):
             if kind is Kind.EMPTY:
                 argv += ["--remount-ro", path]
         argv += ["--chdir", "/", *supervisor_argv(INSIDE)]
-        if (version := landlock.abi()) < 9:
-            return Launch(argv=argv)
-        # Mounts mask the sockets that exist now. This closes those that appear later.
-        reachable = [path for kind, path, _ in mounts if kind is Kind.WRITE] + list(layout.sockets)
-        rules = [("/", landlock.REFER), *((path, landlock.RESOLVE_UNIX) for path in reachable)]
-        handled = landlock.REFER | landlock.RESOLVE_UNIX
-        return Launch(argv=argv, setup={"landlock": (version, handled, 0, rules)})
+        if version >= 9:  # mounts mask the sockets that exist now; this closes those that appear later
+            reachable = [path for kind, path, _ in mounts if kind is Kind.WRITE] + list(layout.sockets)
+            rules = [("/", landlock.REFER), *((path, landlock.RESOLVE_UNIX) for path in reachable)]
+            setup["landlock"] = (version, landlock.REFER | landlock.RESOLVE_UNIX, 0, rules)
+        return Launch(argv=argv, setup=setup)
 
 
 def _trial(program: str) -> str:

@@ -13,6 +13,7 @@ from terret.core.errors import MachineError
 from terret.workspace.sandbox import environment
 from terret.workspace.sandbox.backend import Backend, find_program, supervisor_argv
 from terret.workspace.sandbox.channel import Channel, readable
+from terret.workspace.sandbox.git import undo_redirection
 from terret.workspace.sandbox.layout import Layout
 from terret.workspace.sandbox.loopback import Loopback
 from terret.workspace.sandbox.proxy import Proxy
@@ -79,6 +80,7 @@ class Cell:
         while self._closers:
             self._closers.pop()()
         await self._end_process()
+        undo_redirection(self.layout)
 
     async def _launch(self) -> bool:
         backend, layout = self._backend, self.layout
@@ -144,6 +146,8 @@ class Cell:
             os.close(folder)
 
     def _spawn(self, argv: list[str], *fds: int) -> subprocess.Popen[bytes]:
+        # Some builds of Python find their own library only by this.
+        loader = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
         self._process = subprocess.Popen(
             argv,
             stdin=subprocess.PIPE,  # it closes when Terret dies, however that happens
@@ -151,7 +155,7 @@ class Cell:
             stderr=subprocess.PIPE,
             pass_fds=fds,
             cwd="/",
-            env=None if self._backend.own_system else {},
+            env=None if self._backend.own_system else loader,
             start_new_session=True,
         )
         return self._process

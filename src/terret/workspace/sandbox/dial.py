@@ -12,6 +12,7 @@ from terret.workspace.sandbox.relay import Stream
 
 # Cloud metadata services that are not on a link-local address.
 _METADATA = ("fd00:ec2::254", "100.100.100.200")
+_NOBODYS = {4: "198.51.100.251", 6: "2001:db8::251"}  # reserved for documentation
 
 
 class RefusedError(Exception):
@@ -53,8 +54,13 @@ def is_local(address: str) -> bool:
     ip = _parse(address)
     if ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip.is_multicast or str(ip) in _METADATA:
         return True
-    with suppress(OSError), socket.socket(socket.AF_INET if ip.version == 4 else socket.AF_INET6) as trial:
-        trial.bind((str(ip), 0))  # only the machine's own addresses can be bound
+    # Only the machine's own addresses can be bound, unless it is set up to bind any at all.
+    return _can_bind(str(ip)) and not _can_bind(_NOBODYS[ip.version])
+
+
+def _can_bind(address: str) -> bool:
+    with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as trial:
+        trial.bind((address, 0))
         return True
     return False
 

@@ -96,7 +96,9 @@ def for_commands(backend: Backend, layout: Layout, proxy_port: int) -> dict[str,
         address = f"http://127.0.0.1:{proxy_port}"
         values = {**dict.fromkeys(_PROXIES, address), "NO_PROXY": "localhost,127.0.0.1,::1,0.0.0.0"}
         _override(env, values | {name.lower(): value for name, value in values.items()})
-        _override(env, {"CARGO_HTTP_PROXY": address, "NODE_USE_ENV_PROXY": "1"})
+        env["CARGO_HTTP_PROXY"] = address
+        if confinement.hosts:  # not always, since some versions of Node print a warning for it
+            env["NODE_USE_ENV_PROXY"] = "1"
     return env
 
 

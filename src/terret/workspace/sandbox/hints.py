@@ -27,6 +27,10 @@ _QUOTED = re.compile(r"""(?<!\w)['"`‘]([^'"`’\n]+)['"`’]""")
 _BARE = re.compile(r"([^\s'\"`‘’:]+)(?=: (?i:read-only file|permission denied|operation not|device or res))")
 _ABSOLUTE = re.compile(r"(?<![\w/.:])/[\w.@+/-]*\w")
 _NO_CONNECTION = re.compile(r"refused|(n't|not|failed to|unable to) connect|connection.*fail", re.IGNORECASE)
+_ABOUT_NETWORK = re.compile(
+    r"403|forbidden|proxy|tunnel|connect|network|fetch|download|http|resol|no matching distribution",
+    re.IGNORECASE,
+)
 _PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1\]?|\bport|-p)\W{1,4}(?:port\W)?(\d{2,5})\b", re.IGNORECASE)
 _NO_ROUTE = re.compile(
     r"Temporary failure in name resolution|Network is unreachable|\bEAI_AGAIN\b|\bENETUNREACH\b",
@@ -67,6 +71,9 @@ def _hosts(evidence: Evidence, layout: Layout) -> Iterator[str]:
     confinement = layout.confinement
     for address in evidence.refused:
         host, _, port = address.rpartition(":") if re.search(r":\d+$", address) else (address, "", "443")
+        said = evidence.output
+        if evidence.code and said.strip() and host not in said and not _ABOUT_NETWORK.search(said):
+            continue  # such as telemetry, from a command that failed for reasons of its own
         if any(matches(pattern, host.strip("[]"), int(port)) for pattern in confinement.denied_hosts):
             yield f"The sandbox refused {address}, which a rule of this run bars."
             continue

@@ -11,6 +11,7 @@ from terret.core.errors import MachineError
 from terret.core.sandbox import Command
 from terret.workspace.sandbox.cell import Cell
 from terret.workspace.sandbox.channel import Channel
+from terret.workspace.sandbox.git import undo_redirection
 from terret.workspace.sandbox.output import Capture, Redactor
 
 _PIPE_BYTES = 2**18
@@ -31,6 +32,7 @@ class Job:
         self._redactor = redactor
         self._capture = Capture(cell.layout.folders.logs)
         self._refusals = cell.proxy.refusals
+        self.undone: list[str] = []  # files that it made, and that had to be set aside
         self._fault: OSError | None = None
         self._stopping = False
         self._ticks = self._ticks_seen = 0
@@ -117,6 +119,7 @@ class Job:
         if self._timer:
             self._timer.cancel()
         self._drain()
+        self.undone += undo_redirection(self.cell.layout)
         self.exit_code = code
         self.shell_ended.set()
 

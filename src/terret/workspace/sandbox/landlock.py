@@ -119,7 +119,9 @@ class BareLandlock(Backend):
         rules += [(f"/dev/{name}", rights.READ | rights.WRITE) for name in (*DEVICES, "ptmx", "pts", "shm")]
         rules += [(path, rights.RESOLVE_UNIX) for path in layout.sockets]
         # A file that appears in a split folder has no rule yet. The temp folders change too often to follow.
-        layout.watch_listings(fork for fork in forks if fork not in ("/tmp", "/var/tmp"))
+        layout.watch_listings(
+            fork for fork in forks - {"/tmp", "/var/tmp"} if layout.access(fork) is Access.READ
+        )
         handled = rights.READ | _CHANGE | rights.RESOLVE_UNIX
         scopes = rights.SCOPE_SIGNALS | rights.SCOPE_ABSTRACT_SOCKETS
         setup = {"landlock": (self._version, handled, scopes, rules), "seccomp": network_filter()}

@@ -58,6 +58,8 @@ class Layout:
             if access in (Access.WRITE, Access.CREATE) and not self.may_write(os.path.dirname(path)):
                 self._lend(self.source(path))
         watched = [self.source(path) for path in self.regions] + list(self.sockets)
+        if view := confinement.view:  # a new export of the view removes the places of the carried paths
+            watched += [os.path.join(view.folder, path) for path in view.carried]
         self._changing = {self.source(path) for path, kind in self.regions.items() if kind is Access.WRITE}
         self.regions.update({folders.logs: Access.READ, folders.settings: Access.READ})
         self.regions.update(dict.fromkeys((folders.caches, folders.temp), Access.WRITE))

@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from terret.core.errors import MachineError
 from terret.workspace.sandbox import machine
-from terret.workspace.sandbox.excludes import excludes_for_masks
+from terret.workspace.sandbox.git import excludes_for_masks
 from terret.workspace.sandbox.layout import Access, Layout, parents, within
 
 MOST_MOUNTS = 2800  # bubblewrap takes 9,000 arguments
@@ -54,6 +54,19 @@ def image_mounts(layout: Layout) -> list[Mount]:
     """What to mount over a container's image."""
     regions = {path: access for path, access in layout.regions.items() if path != "/"}
     return [mount for mount in _complete({"/": (Kind.EMPTY, "")}, layout, regions) if mount[1] != "/"]
+
+
+def plain_files(mounts: list[Mount], layout: Layout) -> set[str]:
+    """The mounts that only make a file in the workspace read-only."""
+    return {
+        path
+        for kind, path, source in mounts
+        if kind is Kind.READ
+        and within(folder := os.path.dirname(path), layout.root)
+        and layout.may_write(folder)
+        and os.path.dirname(source) == layout.source(folder)
+        and os.path.isfile(source)
+    }
 
 
 def _complete(table: _Table, layout: Layout, regions: dict[str, Access]) -> list[Mount]:

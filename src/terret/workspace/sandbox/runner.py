@@ -130,6 +130,8 @@ class Runner:
             output = output.replace(secret, "[redacted]")
         if job.lost:
             output += "\n[The process that watches this command was killed, and the command with it.]"
+        while job.undone:
+            output += f"\n[{job.undone.pop()} was set aside: it would replace git's hooks and config.]"
         code = None if job.timed_out else code
         evidence = Evidence(script=job.command.script, output=output, code=code, refused=refused)
         return Outcome(

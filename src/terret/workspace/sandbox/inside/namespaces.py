@@ -68,6 +68,13 @@ def build_root(mounts: list[tuple[str, str, str]]) -> None:
     os.chdir("/")
 
 
+def make_read_only(files: set[str]) -> None:
+    call("unshare", _MOUNTS)
+    for path in files:
+        _mount(path, path, "", _BIND)
+        _limit(path, _READ_ONLY, 0)
+
+
 def _devices(folder: str) -> None:
     _mount("tmpfs", folder, "tmpfs", _NOSUID, "mode=755")
     for name in DEVICES:

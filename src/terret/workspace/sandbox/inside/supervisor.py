@@ -34,7 +34,7 @@ def main(address: str) -> None:
         if fds:
             namespaces.join_network(fds[0])
         if "exec" in setup:
-            os.execve(setup["exec"][0], setup["exec"], {})
+            os.execv(setup["exec"][0], setup["exec"])
         control.set_inheritable(False)
         base = dict(os.environ) if setup.get("inherit") else {}
         _confine(control, setup, joined=bool(fds))
@@ -54,22 +54,29 @@ def _confine(control: socket.socket, setup: dict[str, Any], joined: bool) -> Non
         _leave_warden(control, setup.get("litter"))
     if "mounts" in setup:
         namespaces.build_root(setup["mounts"])
+    if "read_only" in setup:
+        namespaces.make_read_only(setup["read_only"])
     handles = [(f"port:{port}", fd) for port in setup.get("listen", ()) for fd in _listen(port)]
     if setup.get("lend_network"):
         handles.append(("network", os.open("/proc/self/ns/net", os.O_RDONLY)))
-    if "landlock" in setup:
-        linux.drop_privileges()
-        landlock.restrict(*setup["landlock"])
-    if "seccomp" in setup:
-        handles.append(("questions", linux.load_filter(*setup["seccomp"])))
     if sys.platform == "linux":
         linux.adopt_orphans()
         linux.forbid_tracing()
+        if setup.keys() & {"mounts", "read_only", "landlock"}:
+            linux.drop_privileges()
+    if "landlock" in setup:
+        landlock.restrict(*setup["landlock"])
+    if "seccomp" in setup:
+        handles.append(("questions", linux.load_filter(*setup["seccomp"])))
     # Made from inside, where a link that a command planted in the cache leads nowhere new.
     for link, target in setup.get("links", ()):
         with suppress(OSError):
             os.makedirs(os.path.dirname(link), exist_ok=True)
             os.symlink(target, link)
+    _report(control, handles)
+
+
+def _report(control: socket.socket, handles: list[tuple[str, int]]) -> None:
     reply = " ".join(["ready", *(name for name, _ in handles)])
     control.sendmsg([reply.encode()], wire.attach([fd for _, fd in handles]))
     for _, fd in handles:

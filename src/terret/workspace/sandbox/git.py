@@ -1,4 +1,4 @@
-"""Keeps `git add -A` working beside hidden files: git stops at a mask unless it is told to ignore it."""
+"""What git needs beyond read-only hooks and config."""
 
 import os
 import re
@@ -8,7 +8,10 @@ from terret.workspace.sandbox.layout import Access, Layout, parents, within
 
 
 def excludes_for_masks(layout: Layout) -> dict[str, str]:
-    """The repository's exclude file, with a longer copy to mount in its place. Empty if none is needed."""
+    """The repository's exclude file, with a longer copy to mount in its place. Empty if none is needed.
+
+    `git add -A` stops at a masked file unless it is told to ignore it.
+    """
     masks = [
         path
         for path, access in layout.regions.items()
@@ -32,6 +35,23 @@ def excludes_for_masks(layout: Layout) -> dict[str, str]:
                 file.write(os.fsencode(text))
             return {original: copy}
     return {}
+
+
+def undo_redirection(layout: Layout) -> list[str]:
+    """Set aside each `commondir` file beside a guarded config, and return their paths.
+
+    Such a file makes git take its hooks and config from another folder. No mount can forbid a name that
+    does not exist, and git itself never puts one there.
+    """
+    undone = []
+    for config in layout.confinement.read_only:
+        if config.endswith("/config"):
+            store = os.path.dirname(layout.source(config))
+            if os.path.lexists(pointer := f"{store}/commondir") and ".git/" in pointer:
+                with suppress(OSError):
+                    os.rename(pointer, f"{pointer}.refused-{os.urandom(4).hex()}")
+                    undone.append(pointer)
+    return undone
 
 
 def _read(path: str) -> str:
