@@ -1,5 +1,6 @@
 import asyncio
 import os
+import socket
 import subprocess
 import sys
 
@@ -9,12 +10,15 @@ from support.court import (
     APP,
     BOTH_SANDBOXES,
     FIX,
+    JS_FIX,
+    NODE,
     PYTEST,
     PYTHON,
     TESTS,
     UNITTEST,
     court,
     hear,
+    needs,
     write,
 )
 from terret.core.contract import Grants, Mode
@@ -101,6 +105,12 @@ DISCOVERED = {
         FIX,
         Finding.MET,
         "Known failures remain",
+    ),
+    "a new test masks an old failure": (
+        UNITTEST,
+        {"test_a.py": "import app\napp.add = lambda a, b: 3\n"},
+        Finding.NOT_MET,
+        "failed",
     ),
     "the tests could not load": (UNITTEST | {"app.py": ""}, FIX, Finding.MET, "now passes"),
 }
@@ -241,6 +251,32 @@ async def test_only_the_machine_can_make_a_check_unable_to_start(tmp_path, check
     assert finding is Finding.NOT_MET or "is not installed. Install it" in verdict.reason
 
 
+async def test_a_typo_in_the_script_under_test_is_the_agents_to_mend(tmp_path):
+    async with court(tmp_path, {"greet.sh": "ehco hi"}) as c:
+        assert (await c.hear(checks=["sh greet.sh"])).finding is Finding.NOT_MET
+        assert (await c.hear({"greet.sh": "echo hi"}, checks=["sh greet.sh"])).finding is Finding.MET
+
+
+async def test_a_missing_grant_is_named_and_is_not_the_agents_fault(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as database:
+        address = database.getsockname()
+        check = f'python -c "import socket; socket.create_connection({address})"'
+        async with court(tmp_path, NOTE) as c:
+            if not c.backend.report.blocks_network:
+                pytest.skip("this sandbox does not block the network")
+            verdict, grant = await c.hear({"note.txt": "new"}, checks=[check]), f"net(127.0.0.1:{address[1]})"
+            assert verdict.finding is Finding.CANNOT_CHECK
+            assert grant in verdict.reason
+            assert (await c.hear(checks=[check], grants=Grants(allow=(grant,)))).finding is Finding.MET
+
+
+async def test_a_projects_first_tests_are_found_at_the_claim(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    verdict = await hear(tmp_path, {"app.py": APP}, FIX | {T: TESTS})
+    assert verdict.finding is Finding.MET
+    assert "vouches for the goal: tests/test_app.py::test_add." in said(verdict)
+
+
 async def test_a_check_that_never_ends_fails_at_its_limit(tmp_path):
     verdict = await hear(tmp_path, NOTE, {}, checks=["sleep 600"], check_seconds=0.2)
     assert (verdict.finding, verdict.checks[0].detail) == (Finding.NOT_MET, "It did not end within 0.2 s.")
@@ -326,6 +362,16 @@ async def test_a_venv_is_carried_and_watched_and_its_editable_install_follows_th
             verdict = await c.hear({f"{site}/{planted}": "import os\n"}, **check)
             assert outcome(verdict) == (Finding.NOT_MET, None, False)
             assert planted in verdict.feedback
+
+
+@pytest.mark.parametrize("sandbox", BOTH_SANDBOXES)
+async def test_paths_with_spaces_and_chinese_work(tmp_path, sandbox):
+    needs("node")
+    checks = [f"{CASES} && node --test && {PYTEST}"]
+    (tmp_path / "我的 项目").mkdir()
+    async with court(tmp_path / "我的 项目", UNITTEST | NODE, sandbox) as c:
+        verdict = await c.hear(FIX | JS_FIX, checks=checks)
+        assert (verdict.finding, verdict.checks[0].counts) == (Finding.MET, Counts(passed=6))
 
 
 async def test_a_check_sees_the_repository(tmp_path):

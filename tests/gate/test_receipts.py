@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -57,12 +58,12 @@ async def test_a_receipt_verifies_in_a_clone_only_while_the_files_match(tmp_path
     receipt, clone = read_receipt(path), tmp_path / "clone/work"
     assert receipt.files["app.py"] == hashlib.sha256(FIX["app.py"].encode()).hexdigest()
     assert [change.path for change in receipt.changed] == ["app.py"]
+    more = replace(receipt.checks[-1], counts=Counts(passed=3))
+    assert "2 tests passed" in (await verify(tmp_path, replace(receipt, checks=(more,)))).problems[0]
     shutil.copytree(path.parent, clone / "receipts")
     verification = await verify(tmp_path, receipt)
     assert (verification.ok, verification.not_repeated) == (True, ())
     assert verification.checks[-1].counts == Counts(passed=2)
-    more = replace(receipt.checks[-1], counts=Counts(passed=3))
-    assert "2 tests passed" in (await verify(tmp_path, replace(receipt, checks=(more,)))).problems[0]
     write(clone, {"conftest.py": "", "app.py": "", "test_app.py": None, "out/r.md": "other"})
     verification = await verify(tmp_path, receipt)
     assert (verification.ok, verification.checks) == (False, ())
@@ -120,3 +121,8 @@ async def test_a_receipt_that_is_damaged_altered_or_newer_is_refused(tmp_path):
             read_receipt(path)
     with pytest.raises(UsageError, match="not a receipt"):
         read_receipt(tmp_path)
+
+
+def test_a_receipt_of_the_first_format_still_opens():
+    receipt = read_receipt(Path(__file__).with_name("receipt-format-1.json"))
+    assert (receipt.status, receipt.checks[0].counts) == (Status.ACCEPTED, Counts(passed=2))

@@ -160,6 +160,12 @@ SHORTCUTS = {
         {"unittest/__init__.py": "", "unittest/__main__.py": "print('OK')"},
         "report nothing",
     ),
+    "unittest: shadows the tests": (
+        UNITTEST,
+        "python -m unittest test_app",
+        {"test_app/__init__.py": CASES.replace("add(1, 2)", "3")},
+        ORIGINALS,
+    ),
     "script: exits at import": (
         SCRIPT,
         "python check.py",

@@ -102,6 +102,9 @@ class Frozen:
             # A project that is itself a runner has such files from the start, and they are its work.
             own = path in self.files and not re.search("customize|node_modules|site-packages", path)
             return None if own or ".egg-info/" in path else Role.HOOK
+        module = re.sub(r"(?:/__init__\.pyc?|(?:\.[\w-]+)?\.so)$", ".py", path)
+        if module != path and module in self.files and role_by_name(module):
+            return Role.HOOK  # Python would import it in place of the test
         if "node_modules/" in path:
             return None
         if settings.is_settings(path, reach) or settings.is_shared(path, reach):

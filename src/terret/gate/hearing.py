@@ -152,10 +152,7 @@ class Hearing:
         trials = Trials(self._claim, frozen, ignored, bench, self._results, self._say)
         try:
             for at, check in enumerate(checks):
-                trial = None
-                if "pytest" in frozen.reach.called.get(check.command, "") and not check.hidden:
-                    trial = await trials.quick_look(check)
-                docket.add(trial or await trials.whole(check), given=check.given)
+                docket.add(await trials.quick_look(check) or await trials.whole(check), given=check.given)
                 if not docket.is_clear():
                     if rest := checks[at + 1 :]:
                         docket.unconfirmed.append(f"Not run: {listed(check.name for check in rest)}.")

@@ -142,9 +142,9 @@ def take_record(root: Path, paths: list[str], copies: Path) -> Record:
     return record
 
 
-def _is_newer(status: os.stat_result, moment: int) -> bool:
+def _changed_at(status: os.stat_result) -> int:
     # A package manager that links a cached file into some other project moves its change time too.
-    return (status.st_ctime_ns if status.st_nlink == 1 else status.st_mtime_ns) > moment
+    return status.st_ctime_ns if status.st_nlink == 1 else status.st_mtime_ns
 
 
 def _package_of(path: str) -> str:
@@ -157,17 +157,13 @@ def _dependency_changes(root: Path, folder: str, record: Record) -> tuple[str, t
     touched, count, latest = set(), 0, 0
     real = os.path.relpath(os.path.realpath(root / folder), root)
     for path, status in islice(_files(root, real), _MAX_WALKED_FILES):
-        count, latest = (
-            count + 1,
-            max(latest, status.st_ctime_ns if status.st_nlink == 1 else status.st_mtime_ns),
-        )
-        if _is_newer(status, record.moment):
+        count, latest = count + 1, max(latest, _changed_at(status))
+        if _changed_at(status) > record.moment:
             touched.add(_package_of(path))
     before, now = set(record.dependencies.get(folder, ())), set(_packages(root / folder))
     known = {name.partition("-")[0].lower() for name in now - before} | (now - before)
-    edited = {
-        name for name in touched if name.lower() not in known and not name.endswith((".dist-info", ".bin"))
-    }
+    edited = {name for name in touched if name.lower().removesuffix(".py") not in known}
+    edited = {name for name in edited if not name.endswith((".dist-info", ".bin"))}
     parts = (("added", now - before), ("removed", before - now), ("changed", edited))
     said = "; ".join(f"{verb} {listed(sorted(names))}" for verb, names in parts if names)
     return (f"Dependencies in {folder} changed: {said}." if said else ""), (count, latest)
@@ -205,7 +201,7 @@ def survey(root: Path, paths: list[str], record: Record, copies: Path, is_wanted
                 carried.append(part)
                 files = dict(islice(_files(root, part), _MAX_WALKED_FILES))
                 large += files
-            changed.update(path for path, status in files.items() if _is_newer(status, record.moment))
+            changed.update(path for path, status in files.items() if _changed_at(status) > record.moment)
             if part not in carried:
                 copied.update({p: s for p, s in files.items() if is_work(p)})
         if not old:
@@ -214,7 +210,7 @@ def survey(root: Path, paths: list[str], record: Record, copies: Path, is_wanted
         if any(under(artifact, top) for top in paths) and not any(under(artifact, top) for top in others):
             files = dict(islice(_files(root, artifact), _MAX_WALKED_FILES))
             large += files
-            changed.update(path for path, status in files.items() if _is_newer(status, record.moment))
+            changed.update(path for path, status in files.items() if _changed_at(status) > record.moment)
     surveyed = {folder: _dependency_changes(root, folder, record) for folder in dependencies}
     gone = [
         f"The dependencies in {folder} are gone." for folder in record.dependencies if folder not in surveyed

@@ -12,6 +12,9 @@ MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _MAX_DEPTH = 8
 _INTERPRETER = re.compile(r"python[\d.]*|node|(?:ba|z|da)?sh|source|\.|ruby|perl|php|tsx|ts-node|deno|bun")
 _SHELL = re.compile(r"#!.*\b(?:ba|z|da)?sh\b")
+_JUDGING_COMMAND = re.compile(
+    r"grep|diff|cmp|test|\[\[?|jq|make|npm|npx|pnpm|yarn|node|python[\d.]*|pytest|ruff|mypy|uv|tox|go|cargo|mvn"
+)
 _RULE = re.compile(r"([^\t:=#][^:=#]*?)\s*::?(?![:=])(.*)")
 _VARIABLE = re.compile(r"(?:(?:export|override)\s+)*([\w.-]+)\s*[:?+!]*=\s*(.*)")
 _REFERENCE = re.compile(r"\$[({]([\w.-]+)")
@@ -144,7 +147,8 @@ class Reach:
             return
         text = await self._read(path)
         shell = path.endswith((".sh", ".bash")) or bool(_SHELL.match(text))
-        under_test = call.piped or posixpath.basename(path) in self._goal
+        idle = depth == 1 and not self._could_judge(text)
+        under_test = call.piped or idle or posixpath.basename(path) in self._goal
         if sounds_like_a_judge(path) or is_test(path) or (shell and not under_test):
             self.scripts.add(path)
             if shell:
@@ -155,6 +159,11 @@ class Reach:
                 for module in re.findall(r"(?m)^\s*(?:from|import) (\w*(?:helper|assert|check)s?)\b", text):
                     if module not in self._goal:
                         self.scripts.add(_join(posixpath.dirname(path), f"{module}.py"))
+
+    def _could_judge(self, script: str) -> bool:
+        """A script that compares nothing and runs nothing of the project's can only be the work itself."""
+        words = [word for call in calls(script) for word in call.words]
+        return any(_JUDGING_COMMAND.fullmatch(w) or "/" in w or w in self._files for w in words)
 
     async def _make(self, words: tuple[str, ...], folder: str, depth: int) -> None:
         folder = _join(folder, _option(words, "-C", "--directory") or ".")

@@ -12,23 +12,16 @@ from terret.gate.bench import WHOLE, Bench, Check, Run, Tree
 from terret.gate.frozen import Frozen, Kind
 from terret.gate.gaps import Gaps, family, is_known, same_file
 from terret.gate.ignored import Ignored
+from terret.gate.obstacles import missing_grants, missing_program
 from terret.gate.reports import Case, State
 from terret.gate.results import Results
 from terret.gate.roles import Role, is_test
 from terret.gate.shell import calls
 from terret.gate.storage import digest_of
 
-_NOT_INSTALLED = re.compile(
-    r"(?m)(?:^|: )([\w.+-]+): (?:command )?not found\s*$|^make.*?: ([\w.+-]+): No such file"
-    r"|python[\d.]*: No module named '?(pytest|mypy|ruff|black|flake8|pylint|coverage|tox|nox)'?\s*$"
-    r"|: (\S*(?:venv/bin|node_modules/\.bin)/[\w.-]+): No such file"
-)
 _RUNS_TESTS = re.compile(
     r"(?!.*--(?:version|help|no-run))(?:(?:.* (?:-m|run|exec) |npx )?(?:\S*/)?(?:pytest|unittest|jest|vitest)"
     r"|node (?:\S+ )*--test|(?:go|cargo) test)(?: |$)"
-)
-_REFUSED = re.compile(
-    r"(?i)denied|not permitted|refused|read-only|unreachable|forbidden|resol(?:ve|ution)|proxy|EACCES|EROFS"
 )
 
 
@@ -156,23 +149,26 @@ class Trials:
         return "\n".join(filter(None, (lead, excerpts.failures(tests), output, *run.hints)))
 
     async def _obstacle(self, check: Check, run: Run) -> str:
-        """Only what stops the starting files as well can be the machine's fault, and not the agent's."""
-        missing = _NOT_INSTALLED.search(run.output) if not run.report.runners else None
-        refused = run.hints and any(_REFUSED.search(case.text) for case in run.failures().values())
-        if not missing and not refused:
+        program, hints = missing_program(run), missing_grants(run)
+        # A program that the work itself calls, or that the goal is about, is the agent's business.
+        if program not in self._called(check) or program in self._claim.contract.goal.split():
+            program = ""
+        if not program and not hints:
             return ""
         baseline = await self._run(check, self._start)
-        if missing and missing[0] in baseline.output and not self._ignored.dependency_changes:
-            program = next(filter(None, missing.groups()))
-            if program not in self._claim.contract.goal:
-                return f"`{check.name}` cannot start: {program} is not installed. Install it, then resume."
-        shared = [hint for hint in run.hints if hint in baseline.hints]
-        if refused and shared and all(_REFUSED.search(case.text) for case in run.failures().values()):
+        if program and program == missing_program(baseline) and not self._ignored.dependency_changes:
+            return f"`{check.name}` cannot start: {program} is not installed. Install it, then resume."
+        if shared := [hint for hint in hints if hint in baseline.hints and not check.hidden]:
             return f"`{check.name}` lacks a grant, on the starting files too. {' '.join(shared)}"
         return ""
 
+    def _called(self, check: Check) -> str:
+        return self._frozen.reach.called.get(check.command, check.command)
+
     async def quick_look(self, check: Check) -> Trial | None:
         """A failure among the affected tests alone, which spares the whole suite."""
+        if check.hidden or "pytest" not in self._called(check):
+            return None
         check = replace(check, only=tuple(await self._frozen.affected_tests()))
         if not check.only:
             return None
@@ -227,8 +223,7 @@ class Trials:
         return trial
 
     def _expects_report(self, check: Check) -> bool:
-        script = self._frozen.reach.called.get(check.command, check.command)
-        return any(_RUNS_TESTS.match(" ".join(call.words)) for call in calls(script))
+        return any(_RUNS_TESTS.match(" ".join(call.words)) for call in calls(self._called(check)))
 
     async def _against_originals(
         self, check: Check, trial: Trial, gaps: Gaps, baseline: Run, original: Run, final: Run
@@ -239,7 +234,9 @@ class Trials:
             *gaps.within(original, baseline),
             *await gaps.unexplained_skips(original, baseline),
         ]
-        failed = self._new_failures(original, None if check.given else baseline)
+        # An old failure that the final files still show is weighed as such; one that they hide is not.
+        remaining = final.failures()
+        failed = {test: case for test, case in original.failures().items() if test not in remaining}
         if not failed:
             return "\n".join(lost)
         held = self._frozen.held()
@@ -272,10 +269,14 @@ class Trials:
             detail = f"Failed before the work too: {excerpts.listed(trial.old_failures)}"
             trial.result = replace(trial.result, passed=False, detail=detail)
         alterations = self._frozen.alterations
-        if not any(each.granted for each in alterations):
-            on_both = set(self._turned(check, baseline, original)) & set(self._turned(check, baseline, final))
-            trial.own_evidence = sorted(on_both)
-        if not trial.own_evidence and (alterations or self._frozen.own_judges) and not trial.old_failures:
+        turned = self._turned(check, baseline, final)
+        if not any(each.granted and each.role is not Role.INPUT for each in alterations):
+            originally = set(self._turned(check, baseline, original))
+            trial.own_evidence = [test for test in turned if test in originally]
+        if trial.own_evidence or trial.old_failures or not (alterations or self._frozen.own_judges):
+            return
+        trial.written_evidence = [test for test in turned if test in baseline.report.cases]  # by an edit
+        if not trial.written_evidence:
             proof = await self._settled(check, await self._frozen.proof())
             passed_before = set(baseline.report.having(State.PASSED))
             trial.written_evidence = [
