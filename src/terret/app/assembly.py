@@ -111,6 +111,7 @@ async def assemble(
             ),
             folder=folder / "gate",
             cache=home.project(root) / "baselines",
+            hidden=state.contract.acceptance.hidden,
         )
 
     async with AsyncExitStack() as stack:

@@ -13,7 +13,7 @@ def options_from(arguments: Namespace) -> Options:
     values = {name: value for name, value in vars(arguments).items() if name in Options.__struct_fields__}
     if roles := getattr(arguments, "role", None):
         if not all("=" in entry for entry in roles):
-            raise UsageError("--role takes ROLE=MODEL, such as: --role summary=deepseek/deepseek-chat")
+            raise UsageError("--role takes ROLE=MODEL, such as: --role summary=ollama/qwen3")
         values["roles"] = dict(entry.split("=", 1) for entry in roles)
     return parse_options(values)
 

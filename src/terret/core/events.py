@@ -131,6 +131,12 @@ class ModelSwitched(_Event, frozen=True, kw_only=True, tag="model_switched"):
     model: ModelInfo
 
 
+class ModelDescribed(_Event, frozen=True, kw_only=True, tag="model_described"):
+    """The server has told more about the model in use, such as its real window."""
+
+    model: ModelInfo
+
+
 class Consulted(_Event, frozen=True, kw_only=True, tag="consulted"):
     """A request outside the conversation, such as a summary or a review."""
 
@@ -239,6 +245,7 @@ Event = (
     | ModelReplied
     | ModelFailed
     | ModelSwitched
+    | ModelDescribed
     | Consulted
     | CallJudged
     | CallStarted

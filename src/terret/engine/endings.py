@@ -66,8 +66,6 @@ class Endings:
         assert state.base is not None
         before, now = state.base.guarded, policy.fingerprint(state.base.grants)
         altered = {path for path in before | now if before.get(path) != now.get(path)}
-        if altered and state.granted:
-            altered -= now.keys() - policy.fingerprint(state.base.grants.allowing(state.granted)).keys()
         detail = f"{', '.join(sorted(altered))} changed, which the grants do not allow."
         return [CheckResult(name="grants", passed=False, detail=detail)] if altered else []
 

@@ -10,6 +10,7 @@ from terret.core.events import (
     Consulted,
     EpochCause,
     EpochOpened,
+    ModelDescribed,
     ModelFailed,
     ModelReplied,
     ModelRequested,
@@ -51,6 +52,8 @@ class Requests:
             self._log.record(self._failure(error))
         else:
             self._log.record(ModelReplied(reply=redacted(reply, self._parts.redact)))
+            if model.info != state.model:
+                self._log.record(ModelDescribed(model=model.info))
 
     async def consult(self, role: Role, request: Request) -> str:
         state = self._log.state

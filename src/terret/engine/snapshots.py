@@ -1,9 +1,11 @@
 """Takes checkpoints while the model replies, and keeps apart the run's changes and the user's."""
 
 import asyncio
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from terret.core.errors import MachineError
 from terret.core.events import ChangesCleared, CheckpointTaken, Moment, Rebased
 from terret.core.ports import Checkpoints
 from terret.engine.parts import Parts
@@ -53,6 +55,11 @@ class Snapshots:
         if not self._opened:
             await self._open()
             await self._parts.gate.prepare()
+            # A sandbox that cannot start is reported when a command needs it.
+            with suppress(MachineError):
+                await self._parts.sandbox.prepare(
+                    self._parts.policy.confinement(self._log.state.contract.grants)
+                )
             self._opened = True
         elif self._log.state.dirty:
             checkpoint = await self._parts.checkpoints.take()

@@ -189,6 +189,10 @@ def _model_switched(state: State, event: e.ModelSwitched) -> None:
     state.trouble = Trouble()
 
 
+def _model_described(state: State, event: e.ModelDescribed) -> None:
+    state.model = event.model
+
+
 def _consulted(state: State, event: e.Consulted) -> None:
     _spend(state, event.model, event.usage)
 
@@ -294,6 +298,7 @@ _HANDLERS: dict[type, Callable[[State, Any], None]] = {
     e.ModelReplied: _model_replied,
     e.ModelFailed: _model_failed,
     e.ModelSwitched: _model_switched,
+    e.ModelDescribed: _model_described,
     e.Consulted: _consulted,
     e.CallJudged: _call_judged,
     e.CallStarted: _call_started,

@@ -1,0 +1,93 @@
+"""No mix of interrupts, compactions and model changes may give a history that a provider refuses."""
+
+import asyncio
+import random
+
+import pytest
+
+from support.model_server import call, calls, cut, empty, raw_call, say
+from terret.app.app import App
+from terret.app.options import Options
+from terret.app.resuming import Resumption, resume_run
+from terret.app.starting import start_run
+from terret.core.events import EpochCause, EpochOpened, ModelReplied
+from terret.core.status import Status
+from terret.engine.parts import Observer
+
+WINDOW = 7000
+
+
+def moody_model(chance):
+    def one_call():
+        return chance.choice(
+            [
+                call(
+                    "read", path="big.txt", offset=chance.randint(1, 400), limit=chance.choice([1, 100, 400])
+                ),
+                call("write", path="out.txt", content="数据\u2028" * chance.randint(0, 200)),
+                call("glob", pattern="none*"),
+                call("no such tool"),
+                raw_call("read", chance.choice(['{"path": "bi', "", "[]"])),
+            ]
+        )
+
+    def model(body):
+        if not body.get("tools"):
+            return chance.choice([say("A summary."), empty()])
+        work = [one_call() for _ in range(chance.randint(1, 3))]
+        options = {"text": "word " * chance.choice([0, 0, 300]), "reasoning": chance.choice(["", "Hmm"])}
+        odd = [
+            empty(),
+            say("Done."),
+            say("Half a", finish="length"),
+            calls(*work, finish="length"),
+            calls(call("ask_user", question="?"), *work),
+            calls(work[0], ids=("call_0",), **options),
+            cut(work[0]),
+        ]
+        return chance.choice(odd) if chance.random() < 0.3 else calls(*work, **options)
+
+    return model
+
+
+class Interrupter(Observer):
+    def __init__(self, after):
+        self.left, self.interrupt = after, asyncio.Event()
+
+    def on_event(self, event, state):
+        self.left -= 1
+        if self.left <= 0:
+            self.interrupt.set()
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(2, 16))]
+)
+async def test_no_history_is_refused(project, serve, seed):
+    chance = random.Random(seed)
+    project.write({"big.txt": "".join(f"line {n} of a long file\n" for n in range(800))})
+    servers = [
+        serve(moody_model(random.Random(seed * 4 + index)), protocol, context_window=WINDOW)
+        for index, protocol in enumerate(["chat", "responses", "anthropic", "gemini"])
+    ]
+    environ = project.env | {"DEEPSEEK_API_KEY": "sk-test-0123456789"}
+    for server in servers:
+        environ |= server.environ
+    models = [(server.model, server.url) for server in servers] + [("deepseek/scripted", servers[0].url)]
+    app, run = App(project.root, environ), None
+    for _ in range(14):
+        model, url = chance.choice(models)
+        flags = Options(model=model, base_url=url, context_window=chance.choice([WINDOW, WINDOW * 2]))
+        watch = Interrupter(chance.randint(3, 70))
+        if run is None:
+            result = await start_run(app, "Work", flags, watch, interrupt=watch.interrupt)
+        else:
+            how = Resumption(message=chance.choice([None, "Carry on", "继续"]))
+            result = await resume_run(app, run, how, flags, watch, interrupt=watch.interrupt)
+        run = result.run
+        assert [refusal for server in servers for refusal in server.refusals] == []
+        assert result.status is not Status.FAILED or "empty replies" in result.reason, result.reason
+    events = list(app.journal.events(run))
+    assert sum(isinstance(event, ModelReplied) for event in events) > 20
+    assert EpochCause.MODEL_CHANGE in {event.cause for event in events if isinstance(event, EpochOpened)}
+    assert any(isinstance(event, EpochOpened) and event.detail for event in events)
