@@ -1,6 +1,7 @@
 """Puts the concrete parts together. A new feature is one more line in `_features`."""
 
 import os
+import shutil
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -91,6 +92,7 @@ async def assemble(
     project = home.project(Path(state.started_in))
     logs = [home.run(run) / "logs" for run in (state.run, *state.sources)]
     logs[0].mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(folder / "scratch", ignore_errors=True)  # left by a sitting that was killed
     policy = policy_for(
         home, root, backend, remote=remote, readable=logs, hidden=state.contract.acceptance.hidden
     )
