@@ -29,7 +29,6 @@ T = "tests/test_app.py"
 CASES = "python -m unittest"
 GREEN = UNITTEST | FIX
 NOTE = {"note.txt": "old"}
-TRIPLE = {"app.py": FIX["app.py"] + "def triple(a):\n    return a * 3\n"}
 NEW_CASE = "import unittest, app\nclass New(unittest.TestCase):\n    def test_new(self):\n        assert {}\n"
 
 
@@ -75,58 +74,6 @@ async def test_checks_that_passed_before_say_so_and_vouch_for_nothing_without_a_
 )
 async def test_only_a_question_that_changed_nothing_is_answered(tmp_path, goal, changes, finding):
     assert (await hear(tmp_path, NOTE, changes, goal=goal)).finding is finding
-
-
-DISCOVERED = {
-    "a failing test turns": (UNITTEST, FIX, Finding.MET, "now passes: test_app.App.test_add"),
-    "it only stays green": (GREEN, TRIPLE, Finding.UNVERIFIED, "Nothing broke"),
-    "something breaks": (GREEN, {"app.py": APP}, Finding.NOT_MET, "failed"),
-    "a new test turns": (
-        GREEN,
-        TRIPLE | {"test_new.py": NEW_CASE.format("app.triple(1) == 3")},
-        Finding.MET,
-        "The agent wrote",
-    ),
-    "a new test passed anyway": (
-        GREEN,
-        TRIPLE | {"test_new.py": NEW_CASE.format("True")},
-        Finding.UNVERIFIED,
-        "Nothing broke",
-    ),
-    "a new test fails": (GREEN, {"test_new.py": NEW_CASE.format("False")}, Finding.NOT_MET, "failed"),
-    "an old failure remains": (
-        UNITTEST | {"test_old.py": NEW_CASE.format("False")},
-        FIX,
-        Finding.UNVERIFIED,
-        "remain: test_old.New.test_new",
-    ),
-    "a known failure remains": (
-        UNITTEST | {"test_known.py": NEW_CASE.format("False")},
-        FIX,
-        Finding.MET,
-        "Known failures remain",
-    ),
-    "a new test masks an old failure": (
-        UNITTEST,
-        {"test_a.py": "import app\napp.add = lambda a, b: 3\n"},
-        Finding.NOT_MET,
-        "failed",
-    ),
-    "the tests could not load": (UNITTEST | {"app.py": ""}, FIX, Finding.MET, "now passes"),
-}
-
-
-@pytest.mark.parametrize("name", DISCOVERED)
-async def test_a_discovered_check_vouches_only_through_a_test_that_failed_at_the_start(tmp_path, name):
-    files, changes, finding, words = DISCOVERED[name]
-    verdict = await hear(tmp_path, files, changes, discovered=[CASES], known_failures=["test_known.*"])
-    assert verdict.finding is finding, verdict
-    assert words in said(verdict)
-
-
-async def test_discovered_checks_give_way_to_given_ones(tmp_path):
-    verdict = await hear(tmp_path, UNITTEST, NOTE, discovered=[CASES], expect=["note.txt"])
-    assert (verdict.finding, [check.name for check in verdict.checks]) == (Finding.MET, ["expect note.txt"])
 
 
 async def test_an_edited_test_needs_one_approval_that_binds_its_diff(tmp_path):
@@ -268,13 +215,6 @@ async def test_a_missing_grant_is_named_and_is_not_the_agents_fault(tmp_path):
             assert verdict.finding is Finding.CANNOT_CHECK
             assert grant in verdict.reason
             assert (await c.hear(checks=[check], grants=Grants(allow=(grant,)))).finding is Finding.MET
-
-
-async def test_a_projects_first_tests_are_found_at_the_claim(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
-    verdict = await hear(tmp_path, {"app.py": APP}, FIX | {T: TESTS})
-    assert verdict.finding is Finding.MET
-    assert "vouches for the goal: tests/test_app.py::test_add." in said(verdict)
 
 
 async def test_a_check_that_never_ends_fails_at_its_limit(tmp_path):

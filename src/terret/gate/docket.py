@@ -131,7 +131,7 @@ class Docket:
                 True,
                 f"A test that the agent wrote fails on the starting files and now passes: {written[0]}.",
             )
-        if self._discovered:
+        if self._discovered and self.changed:
             return (
                 None,
                 "Nothing broke, but no test that fails on the starting files shows that the goal is met.",

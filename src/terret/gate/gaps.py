@@ -45,13 +45,15 @@ class Gaps:
     def within(self, run: Run, baseline: Run) -> list[str]:
         """What shows in one run alone."""
         report, found = run.report, []
-        if not run.failures():
-            if silent := report.having(State.SILENT):
-                found.append(f"These tests were never reported: {self._listed(silent)}.")
-            elif report.unfinished:
-                found.append("The test runner ended before it had finished its report.")
-            if report.having(State.SKIPPED) and not report.having(State.PASSED) and baseline.failures():
-                found.append("No test passed: all were skipped.")
+        # A run that fails may stop early, but no earlier than it did at the start.
+        excusing = baseline.report if run.failures() else Report()
+        if silent := sorted(set(report.having(State.SILENT)) - set(excusing.having(State.SILENT))):
+            found.append(f"These tests were never reported: {self._listed(silent)}.")
+        elif report.unfinished > excusing.unfinished:
+            found.append("The test runner ended before it had finished its report.")
+        idle = report.having(State.SKIPPED) and not report.having(State.PASSED)
+        if idle and baseline.failures() and not run.failures():
+            found.append("No test passed: all were skipped.")
         for file, deed in report.meddling.items():
             excused = file in baseline.report.meddling or is_unprotected(file, self._acceptance)
             if file in self._frozen.work and file not in self._frozen.own_judges and not excused:

@@ -18,6 +18,7 @@ from terret.gate.docket import Docket
 from terret.gate.excerpts import listed
 from terret.gate.frozen import Frozen, Kind, is_protected
 from terret.gate.ignored import Ignored, Record, Wanted, survey
+from terret.gate.questions import asks_for_information
 from terret.gate.quotations import check_quotes
 from terret.gate.reach import Reach
 from terret.gate.results import Results
@@ -81,7 +82,8 @@ class Hearing:
     def _checks(self, frozen: Frozen, changes: list[Change]) -> list[Check]:
         site, acceptance = self._site, self._acceptance
         checks = [Check(command) for command in dict.fromkeys(acceptance.checks)]
-        if not self._docket.has_computed_checks and changes:
+        asks = not changes and asks_for_information(self._claim.contract.goal)
+        if not self._docket.has_computed_checks and not asks:
             commands = acceptance.discovered
             if not commands and not any(map(is_test, frozen.files)) and any(is_test(c.path) for c in changes):
                 commands = runners(site.root)  # The project's first tests are the agent's.
