@@ -151,6 +151,16 @@ async def test_a_call_comes_back_and_the_next_request_reuses_its_prefix(tmp_path
 
 
 @needs_extra
+@pytest.mark.parametrize(("form", "names"), [("text", ["path"]), ("tagged", ["path", "mode"])])
+async def test_a_tiny_model_without_tool_support_is_offered_no_optional_arguments(tmp_path, form, names):
+    properties = {"path": {"const": "a"}, "mode": {"const": "b"}}
+    tool = replace(READ, parameters=READ.parameters | {"properties": properties})
+    model = open_tiny(tmp_path, template=tiny.TEMPLATES[form], likes=[*CALLS, ","])
+    (call,) = (await model.complete(replace(ASK, tools=(tool,)), ignore)).calls
+    assert list(json.loads(call.arguments)) == names
+
+
+@needs_extra
 async def test_text_streams_and_its_tokens_are_counted(tmp_path):
     deltas = []
     request = Request(system="", messages=[UserMessage("Go.")], max_output_tokens=5)

@@ -27,7 +27,7 @@ async def test_scores_match_those_of_transformers(tmp_path, family):
     network.feed(tiny.SAMPLE[:30])
     network.feed(tiny.SAMPLE[30:-1])
     scores = network.feed(tiny.SAMPLE[-1:])
-    # Rounding to 8 bits moves the scores by up to 0.06 on average; another family's differ by 0.2 or more.
+    # Rounding to 8 bits moves the scores by up to 0.06 on average; another family's differ by 0.19 or more.
     errors = {name: math.dist(scores[:16], expected) / 4 for name, expected in REFERENCE.items()}
     assert [name for name, error in errors.items() if error < 0.1] == [family]
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from llguidance import LLMatcher
+from msgspec.structs import replace
 
 from terret.core.errors import Fault, ModelError
-from terret.core.messages import DeltaKind, Finish, Reply, Request, Usage
+from terret.core.messages import DeltaKind, Finish, Reply, Request, ToolSpec, Usage
 from terret.models.embedded.caller import Caller
 from terret.models.embedded.calls import Reader, constrain
 from terret.models.embedded.chat import Chat
@@ -16,9 +17,10 @@ from terret.models.embedded.network import Network
 from terret.models.embedded.shelf import converted
 from terret.models.embedded.weights import Floats, Weights
 
-_BATCH = 32  # prompt tokens between two chances to cancel
+_BATCH = 16  # prompt tokens between two chances to cancel
 _LONGEST_REPLY = 4096  # tokens, where the request sets no limit
 _LEAST_ROOM = 16
+_TINY = 1e9  # parameters
 _LOOP = 256  # a reply whose last so many tokens are one phrase over and over will never end
 
 
@@ -28,9 +30,12 @@ class Runtime:
         weights = Weights(folder)
         self._network = Network(config, weights, converted(config, weights, caller), window)
         self._window = window
+        self._guesses = config.parameters < _TINY and not self._chat.form.native
 
     def reply(self, request: Request, caller: Caller) -> Reply:
         chat = self._chat
+        if self._guesses:
+            request = replace(request, tools=tuple(map(_required_only, request.tools)))
         prompt = chat.encode(request)
         room = self._window - len(prompt)
         if room < _LEAST_ROOM:
@@ -84,6 +89,15 @@ class Runtime:
             caller.check()
             scores = self._network.feed(tokens[start : start + _BATCH])
         return scores
+
+
+def _required_only(tool: ToolSpec) -> ToolSpec:
+    """A tiny model with no training on tools fills in options at random, such as a timeout of 1 s."""
+    schema = tool.parameters
+    if not schema.get("required") or "properties" not in schema:
+        return tool
+    properties = {name: part for name, part in schema["properties"].items() if name in schema["required"]}
+    return replace(tool, parameters=schema | {"properties": properties})
 
 
 def _loops(output: list[int]) -> bool:

@@ -78,9 +78,9 @@ def _fetch(hub_id: str, name: str, caller: Caller) -> Path:
 
     class Bar(tqdm):  # type: ignore[misc]
         def __init__(self, **options: Any) -> None:
-            # None leaves it out where stderr is not a terminal.
+            # None leaves it out where stderr is not a terminal. Position 1 is clear of the status line.
             hidden = None if name.endswith(".safetensors") else True
-            super().__init__(**options | {"disable": hidden, "leave": False})
+            super().__init__(**options | {"disable": hidden, "leave": False, "position": 1})
 
         def update(self, n: float = 1) -> None:
             caller.check()
