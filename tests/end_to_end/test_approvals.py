@@ -173,3 +173,19 @@ def test_with_no_sandbox_to_be_had_nothing_runs_until_the_user_agrees(project, s
         project.terret("approve", "last", "--json", program=NO_SANDBOX).expect("accepted", 0)["sandbox"]
         == "none"
     )
+
+
+@pytest.mark.parametrize("check", [("--check", CHECK), ()])
+def test_more_work_after_an_acceptance_needs_evidence_of_its_own(project, serve, check):
+    triple = "import app, unittest\nclass T(unittest.TestCase):\n    def test(self): assert app.triple(1)\n"
+    more = calls(
+        bash("echo 'def triple(n): return 3 * n' >> app.py"), call("write", path="test_b.py", content=triple)
+    )
+    server = serve([FIX, say("Done."), say("It multiplies."), say("Added."), more, say("Added.")])
+    project.run(server, "Fix it", *check).expect("accepted", 0)
+    project.then("resume", "How does it work?").expect("accepted", 0)
+    project.then("resume", "Add triple too").expect("unverified", 3)
+    assert project.then("resume", "You did not add it").expect("accepted", 0)["changed"] == [
+        "app.py",
+        "test_b.py",
+    ]

@@ -198,6 +198,7 @@ class Rebased(_Event, frozen=True, kw_only=True, tag="rebased"):
     start: str
     guarded: dict[str, str]
     grants: Grants  # those that decided what is guarded
+    accepted: str | None = None  # the gate's own starting files, once more work follows an acceptance
 
 
 class ChangesCleared(_Event, frozen=True, kw_only=True, tag="changes_cleared"):

@@ -36,7 +36,7 @@ class Endings:
         assert state.base is not None
         claim = Claim(
             contract=state.contract,
-            start=state.base.start,
+            start=state.base.accepted or state.base.start,
             final=final,
             answer=state.answer,
             approved=tuple(state.approved_petitions),

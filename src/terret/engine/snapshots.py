@@ -10,6 +10,7 @@ from terret.core.events import ChangesCleared, CheckpointTaken, Moment, Rebased
 from terret.core.ports import Checkpoints
 from terret.engine.parts import Parts
 from terret.engine.recorder import Recorder
+from terret.gate.questions import asks_for_information
 
 
 class Snapshots:
@@ -79,6 +80,9 @@ class Snapshots:
         elif parked:
             guarded = _moved(base.guarded, parked.guarded, policy.fingerprint(base.grants))
             base = replace(await with_users_edits(checkpoints, base, parked, now), guarded=guarded)
+        if state.follows_acceptance and not asks_for_information(state.user_messages[-1]):
+            # The evidence for the earlier work says nothing about the new request.
+            base = replace(base, accepted=now)
         self._log.record(
             base, CheckpointTaken(checkpoint=now, moment=Moment.RETURN if parked else Moment.OPENING)
         )
@@ -99,7 +103,7 @@ class Snapshots:
         self._log.record(
             CheckpointTaken(checkpoint=now, moment=Moment.STEP),
             ChangesCleared(checkpoint=now, paths=tuple(lawful)),
-            Rebased(start=base.start, guarded=guarded, grants=grants),
+            replace(base, guarded=guarded, grants=grants),
         )
 
 
@@ -107,11 +111,15 @@ async def with_users_edits(
     checkpoints: Checkpoints, base: Rebased, parked: CheckpointTaken, now: str
 ) -> Rebased:
     """What the user changed while the run was stopped becomes part of its starting files."""
-    own = {change.path for change in await checkpoints.changes(base.start, parked.checkpoint)}
-    users = [
-        change.path for change in await checkpoints.changes(parked.checkpoint, now) if change.path not in own
-    ]
-    return replace(base, start=await checkpoints.overlay(base.start, now, users)) if users else base
+    edited = await checkpoints.changes(parked.checkpoint, now)
+
+    async def including_them(start: str) -> str:
+        own = {change.path for change in await checkpoints.changes(start, parked.checkpoint)}
+        users = [change.path for change in edited if change.path not in own]
+        return await checkpoints.overlay(start, now, users) if users else start
+
+    accepted = base.accepted and await including_them(base.accepted)
+    return replace(base, start=await including_them(base.start), accepted=accepted)
 
 
 def _moved(base: dict[str, str], old: dict[str, str], new: dict[str, str]) -> dict[str, str]:

@@ -97,6 +97,7 @@ def _user_said(state: State, event: e.UserSaid) -> None:
     state.unsent.append(event.text)
     state.user_messages.append(event.text)
     state.user_waits = True
+    state.follows_acceptance |= state.stop is not None and state.stop.status is Status.ACCEPTED
     state.claim = state.halt = None
     state.spent.attempts = 0
     if state.exchange:
@@ -256,6 +257,7 @@ def _checkpoint_taken(state: State, event: e.CheckpointTaken) -> None:
 
 def _rebased(state: State, event: e.Rebased) -> None:
     state.base = event
+    state.follows_acceptance = False
 
 
 def _changes_cleared(state: State, event: e.ChangesCleared) -> None:

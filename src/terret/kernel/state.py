@@ -116,6 +116,7 @@ class State(Struct, kw_only=True):
     base: Rebased | None = None
     checkpoint: str | None = None
     parked: CheckpointTaken | None = None  # the files as the last clean stop left them
+    follows_acceptance: bool = False  # the user has spoken since, and the base is not yet set for that
     dirty: bool = False  # an effect began after the last checkpoint
     cleared: list[ChangesCleared] = []
 
