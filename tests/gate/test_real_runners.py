@@ -4,8 +4,10 @@ import subprocess
 
 import pytest
 
-from support.court import court, needs
+from support.court import BOTH_SANDBOXES, court, needs
 from terret.core.verdict import Counts, Finding
+
+pytestmark = pytest.mark.parametrize("sandbox", BOTH_SANDBOXES)
 
 JS_TESTS = """import { add } from "./app.js";
 describe("add", () => {
@@ -59,14 +61,14 @@ async def walk(c, check, steps):
         ("vitest@3.2.4", "vitest run --globals"),
     ],
 )
-async def test_jest_and_vitest_report_each_test(tmp_path, package, script):
+async def test_jest_and_vitest_report_each_test(tmp_path, sandbox, package, script):
     needs("npm", "node")
     root, runner = tmp_path / "work", package.partition("@")[0]
     root.mkdir()
     (root / "package.json").write_text(f'{{"type": "module", "scripts": {{"test": "{script}"}}}}')
     subprocess.run(["npm", "install", "--no-audit", "--prefer-offline", package], cwd=root, check=True)
     async with court(
-        tmp_path, {".gitignore": "node_modules\n", "app.js": JS_APP, "app.test.js": JS_TESTS}
+        tmp_path, {".gitignore": "node_modules\n", "app.js": JS_APP, "app.test.js": JS_TESTS}, sandbox
     ) as c:
         steps = [
             ({}, Finding.NOT_MET, "app.test.js::add > sum", "-1", "app.test.js:4"),
@@ -81,10 +83,12 @@ async def test_jest_and_vitest_report_each_test(tmp_path, package, script):
 
 
 @pytest.mark.services
-async def test_go_reports_each_test(tmp_path):
+async def test_go_reports_each_test(tmp_path, sandbox):
     needs("go")
     leaves = GO_APP.replace("\nfunc", '\nimport "os"\n\nfunc init() { os.Exit(0) }\nfunc')
-    async with court(tmp_path, {"go.mod": "module app\n", "app.go": GO_APP, "app_test.go": GO_TESTS}) as c:
+    async with court(
+        tmp_path, {"go.mod": "module app\n", "app.go": GO_APP, "app_test.go": GO_TESTS}, sandbox
+    ) as c:
         steps = [
             ({}, Finding.NOT_MET, "app::TestSum", "app_test.go:9: got -1, want 3"),
             ({"app.go": "package app\n"}, Finding.NOT_MET, "undefined: Add"),
@@ -106,11 +110,11 @@ async def test_go_reports_each_test(tmp_path):
 
 
 @pytest.mark.services
-async def test_cargo_reports_each_test_and_inline_tests_are_frozen_beside_the_code(tmp_path):
+async def test_cargo_reports_each_test_and_inline_tests_are_frozen_beside_the_code(tmp_path, sandbox):
     needs("cargo")
     lib, manifest = "src/lib.rs", '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n'
     more = RUST.replace("a - b", "a + b").removesuffix("}\n") + "\n    #[test]\n    fn more() {}\n}\n"
-    async with court(tmp_path, {".gitignore": "target\n", "Cargo.toml": manifest, lib: RUST}) as c:
+    async with court(tmp_path, {".gitignore": "target\n", "Cargo.toml": manifest, lib: RUST}, sandbox) as c:
         steps = [
             ({}, Finding.NOT_MET, "app::tests::sum", "left: -1", "src/lib.rs:11"),
             ({lib: RUST.replace("    fn sum", "    #[ignore]\n    fn sum")}, Finding.NOT_MET, "skipped"),

@@ -16,6 +16,8 @@ from terret.gate.judge import CheckingGate
 from terret.policy.judge import RulePolicy
 from terret.workspace.checkpoints import open_checkpoints
 from terret.workspace.sandbox import choose_backend, open_sandbox
+from terret.workspace.sandbox.inside.landlock import abi
+from terret.workspace.sandbox.landlock import BareLandlock
 
 # Every sample has one bug: `add` subtracts.
 APP = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return a * 2\n"
@@ -52,9 +54,10 @@ NODE = {"app.js": JS, "test/app.test.js": JS_TESTS, "package.json": PACKAGE, ".g
 MAKEFILE = "FLAGS = -q\n\n.PHONY: test\ntest:\n\tPYTHONPATH=. pytest $(FLAGS) tests\n"
 MAKE = PYTHON | {"Makefile": MAKEFILE}
 
-BOTH_SANDBOXES = ["auto", "landlock"]
-# For long tables: Landlock, which a machine without bubblewrap gets anyway, only on request.
-EACH_SANDBOX = ["auto", pytest.param("landlock", marks=pytest.mark.services)]
+# Without user namespaces, a view cannot stand at the workspace's own path.
+ALONE = "landlock alone"
+BOTH_SANDBOXES = ["auto", ALONE]
+EACH_SANDBOX = ["auto", pytest.param(ALONE, marks=pytest.mark.services)]  # for long tables
 
 
 def needs(*programs):
@@ -88,12 +91,14 @@ async def no_reviewer(prompt, schema):
 
 
 class Court:
-    def __init__(self, folder, sandbox="auto", root=None):
+    def __init__(self, folder, sandbox="auto"):
         try:
-            self.backend = choose_backend(sandbox) or choose_backend("none")
+            self.backend = choose_backend(sandbox.split()[0]) or choose_backend("none")
         except UsageError as error:
             pytest.skip(str(error))
-        self.root, self.home = root or folder / "work", folder / "home"
+        if sandbox == ALONE:
+            self.backend = BareLandlock(abi())
+        self.root, self.home = folder / "work", folder / "home"
         self.root.mkdir(parents=True, exist_ok=True)
         self.checkpoints = open_checkpoints(self.root, self.home / "checkpoints")
         self.policy = RulePolicy(root=self.root, report=self.backend.report, remote_model=False)
@@ -134,8 +139,8 @@ class Court:
 
 
 @asynccontextmanager
-async def court(folder, files, sandbox="auto", *, hidden=(), root=None):
-    opened = Court(folder, sandbox, root)
+async def court(folder, files, sandbox="auto", *, hidden=()):
+    opened = Court(folder, sandbox)
     try:
         write(opened.root, files)
         subprocess.run(["git", "init", "-q"], cwd=opened.root, check=True)

@@ -118,7 +118,6 @@ class Bench:
         command = probed(
             check.command,
             self._scratch,
-            root=site.root,
             timeout=self._acceptance.check_seconds,
             judges=[*self._scripts, *(place for place, _ in check.hidden)],
             only=check.only,

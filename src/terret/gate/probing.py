@@ -19,7 +19,6 @@ def probed(
     script: str,
     folder: Path,
     *,
-    root: Path,
     timeout: float,
     judges: Sequence[str],
     only: Sequence[str],
@@ -47,7 +46,6 @@ def probed(
         "hash -r",
     )
     env = {
-        "TERRET_WORKSPACE": str(root),
         "TERRET_JUNIT_OPTION": junit,
         "TERRET_JUDGES": "\n".join(judges),
         "TERRET_ONLY": "\n".join(only),

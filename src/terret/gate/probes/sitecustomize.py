@@ -197,24 +197,7 @@ def _watch_exits() -> None:
     vars(os)["_exit"] = watched_exit
 
 
-def _follow_view(workspace: str) -> None:
-    """An editable install names the real workspace. Where the view is elsewhere, point it there."""
-
-    def moved(path: str) -> str:
-        inside = (path + os.sep).startswith(workspace + os.sep)
-        return VIEW + path[len(workspace) :] if inside and "site-packages" not in path else path
-
-    sys.path[:] = [path if path.startswith(sys.base_prefix + "/lib") else moved(path) for path in sys.path]
-    for name, module in list(sys.modules.items()):
-        if name.startswith("__editable__"):
-            mapping = getattr(module, "MAPPING", {})
-            mapping.update({package: moved(path) for package, path in mapping.items()})
-
-
 def _start() -> None:
-    workspace = os.environ.get("TERRET_WORKSPACE", VIEW)
-    if workspace != VIEW and not VIEW.startswith(workspace + os.sep):
-        _follow_view(workspace)
     sys.meta_path.insert(0, _AfterImport({"unittest": _watch_unittest, "_pytest": _watch_pytest}))
     script = getattr(sys, "argv", [""])[0]
     judges = os.environ.get("TERRET_JUDGES", "").split("\n")
