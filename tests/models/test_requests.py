@@ -178,6 +178,9 @@ async def test_odd_tool_names_are_adapted_and_restored(protocol):
         ("deepseek/x", "chat", "medium", {"thinking": {"type": "enabled"}, "reasoning_effort": "high"}),
         ("kimi/x", "chat", "none", {"thinking": {"type": "disabled"}, "reasoning_effort": None}),
         ("qwen/x", "chat", "high", {"enable_thinking": True}),
+        ("qwen/x", "chat", None, {"preserve_thinking": True, "enable_thinking": None}),
+        ("glm/x", "chat", None, {"thinking": {"type": "enabled", "clear_thinking": False}}),
+        ("glm/x", "chat", "none", {"thinking": {"type": "disabled"}}),
         ("openrouter/x/y", "chat", "high", {"reasoning": {"effort": "high"}, "cache_control": None}),
         ("openrouter/anthropic/claude-opus-5", "chat", None, {"cache_control": {"type": "ephemeral"}}),
         ("openai/gpt-6-sol", "responses", "max", {"reasoning": {"effort": "max", "summary": "auto"}}),
@@ -215,6 +218,34 @@ async def test_a_field_that_a_server_refuses_is_left_out_from_then_on(field, ref
     assert [field in body for body in server.bodies] == [True, False, False]
 
 
+async def test_gpt_is_asked_not_to_reason_where_it_cannot_do_so_with_tools():
+    refusal = "Function tools with reasoning_effort are not supported for gpt-5.6 in /v1/chat/completions."
+    with ModelServer([fail(400, refusal), say("ok")]) as server:
+        await ask(server, name="compatible/gpt-5.6")
+    assert [body.get("reasoning_effort") for body in server.requests] == [None, "none"]
+
+
+async def test_gemini_behind_chat_completions_gets_a_signature_for_another_models_call():
+    reply = Reply(text="\n\n", calls=(ToolCall("a", "read", "{}"),))
+    with ModelServer([fail(400, "Function call is missing a thought_signature."), say("ok")]) as server:
+        await ask(server, request(GOAL, reply, *results(reply)))
+    message = server.requests[1]["messages"][2]
+    assert message["tool_calls"][0]["extra_content"]["google"]["thought_signature"].startswith("skip_")
+    assert message["content"] is None
+
+
+@each_protocol
+@pytest.mark.parametrize("refusals", [1, 2])
+async def test_an_image_that_the_provider_refuses_does_not_block_the_run(protocol, refusals):
+    broken, reply = Image("image/png", "QlJPS0VO"), Reply(calls=(ToolCall("a", "read", "{}"),))
+    asked = request(UserMessage("Look.", (PICTURE,)), reply, *results(reply, images=(broken,)))
+    with ModelServer([*[fail(400, "Could not process image")] * refusals, say("ok")], protocol) as server:
+        await ask(server, asked, settings={"images": True})
+    sent = server.bodies[-1].decode()
+    assert (PICTURE.base64 in sent, broken.base64 in sent) == (refusals == 1, False)
+    assert sent.count("the provider refused them") == refusals
+
+
 async def test_a_refusal_that_teaches_nothing_new_is_an_error():
     with ModelServer(lambda body: fail(400, "The reasoning_content must be passed back.")) as server:
         assert "must be passed back" in str(await failure(server))
@@ -244,7 +275,9 @@ def random_step(chance):
     )
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(2, 12))]
+)
 async def test_no_history_is_refused_over_interrupts_compactions_and_changes_of_model(seed):
     chance, history, replies = random.Random(seed), [GOAL], 0
     a, b, c, d = (ModelServer(lambda body: random_step(chance), protocol) for protocol in PROTOCOLS)
@@ -296,6 +329,7 @@ async def test_reasoning_data_that_was_altered_in_storage_is_not_sent():
     ("protocol", "refusal"),
     [
         ("responses", "The encrypted content for item rs_1 could not be verified."),
+        ("responses", "Item 'fc_1' was provided without its required 'reasoning' item."),
         ("anthropic", "messages.1.content.0: Invalid `signature` in `thinking` block"),
     ],
 )

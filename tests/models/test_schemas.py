@@ -82,3 +82,9 @@ async def test_a_provider_without_schemas_gets_json_mode_and_the_schema_in_its_p
         await ask(server, request(tools=(), answer_schema=READ.parameters), name="deepseek/x")
     assert server.requests[0]["response_format"] == {"type": "json_object"}
     assert '"required":["path"]' in server.requests[0]["messages"][0]["content"]
+
+
+def test_an_object_of_any_keys_says_so():
+    schema = portable({"properties": {"arguments": {"type": "object"}}})
+    assert schema["properties"]["arguments"] == {"type": "object", "additionalProperties": True}
+    assert "additionalProperties" not in portable({})

@@ -9,9 +9,13 @@ import typing
 import pytest
 import typing_extensions
 
-from support.asking import GOAL, closing, connect, ignore, request, results
+from support.asking import GOAL, READ, closing, connect, ignore, request, results
 from support.model_server import ModelServer, call, calls, say
 from terret.core.messages import Image, Reply, ToolCall, UserMessage
+from terret.features.deferral import tool_call
+from terret.features.plan import todo
+
+pytestmark = pytest.mark.exhaustive  # The SDKs take many seconds to import.
 
 PICTURE = Image("image/png", "iVBORw0KGgo=")
 SCHEMA = {"type": "object", "properties": {"met": {"type": "boolean"}}, "required": ["met"]}
@@ -56,11 +60,12 @@ async def bodies(protocol, name, reasoning="Hmm."):
         Reply(text="Hi."),
         GOAL,
     ]
+    tools = (READ, todo.spec, tool_call.spec)
     with ModelServer([step, say("{}"), say("{}")], protocol) as server:
         async with closing(connect(server, name, effort="high")) as model:
-            reply = await model.complete(request(*history, cache_key="run"), ignore)
+            reply = await model.complete(request(*history, tools=tools, cache_key="run"), ignore)
             history += [reply, *results(reply, images=(PICTURE,)), GOAL]
-            await model.complete(request(*history, max_output_tokens=4000), ignore)
+            await model.complete(request(*history, tools=tools, max_output_tokens=4000), ignore)
             await model.complete(request(*history, tools=(), answer_schema=SCHEMA), ignore)
     return server.requests
 

@@ -32,6 +32,7 @@ Efforts = Mapping[Effort, dict[str, Any]]
 
 
 class Quirks(Struct, frozen=True, kw_only=True):
+    fields: Mapping[str, Any] = {}  # sent with every request, unless an effort replaces them
     efforts: Efforts = {}  # the fields that ask for each effort; a level left out is `reasoning_effort`
     reasoning_field: str | None = None  # must be on every reply that is sent back, even when empty
     json_mode: JsonMode = JsonMode.SCHEMA
@@ -81,6 +82,7 @@ _QWEN = Provider(
     key_variables=("DASHSCOPE_API_KEY",),
     default_model="qwen3-coder-plus",
     quirks=Quirks(
+        fields={"preserve_thinking": True},
         efforts=_switch({"enable_thinking": True}, {"enable_thinking": False}),
         json_mode=JsonMode.OBJECT,
         quota_clears=True,
@@ -107,7 +109,8 @@ _GLM = Provider(
     default_model="glm-5.3",
     price_list="zai",
     quirks=Quirks(
-        efforts=_switch({"thinking": {"type": "enabled", "clear_thinking": False}}, _THINKING[Effort.NONE]),
+        fields={"thinking": {"type": "enabled", "clear_thinking": False}},
+        efforts=_switch({}, _THINKING[Effort.NONE]),
         json_mode=JsonMode.OBJECT,
     ),
 )

@@ -57,7 +57,7 @@ def fit_tools(
 
 
 def portable(schema: Json) -> Json:
-    """A plain object at the root, and `items` on every array."""
+    """A plain object at the root, and every array and object says what it may hold."""
     root = _resolved(schema, schema)
     properties, required = dict(root.get("properties") or {}), list(root.get("required") or ())
     for union in _UNIONS:
@@ -74,7 +74,7 @@ def portable(schema: Json) -> Json:
     dropped = (*_UNIONS, "$schema", "not", "enum", "required")
     root = {key: value for key, value in root.items() if key not in dropped}
     root |= {"type": "object", "properties": properties}
-    return _walk(root | ({"required": list(dict.fromkeys(required))} if required else {}), _with_items)
+    return _walk(root | ({"required": list(dict.fromkeys(required))} if required else {}), _with_contents)
 
 
 def typed(schema: Json) -> Json:
@@ -112,7 +112,15 @@ def closed(schema: Json) -> Json | None:
         return None
 
 
-def _with_items(node: Json) -> Json:
+def _with_contents(node: Json) -> Json:
+    # Gemini reads an object with no stated keys as one that allows none, and leaves it empty.
+    if node.get("type") == "object" and not node.keys() & {
+        "properties",
+        "additionalProperties",
+        "$ref",
+        *_UNIONS,
+    }:
+        return node | {"additionalProperties": True}
     return {"items": {}} | node if node.get("type") == "array" and "items" not in node else node
 
 

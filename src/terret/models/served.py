@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from terret.core.errors import Fault, ModelError
-from terret.core.messages import Delta, DeltaKind, ModelInfo, Native, Reply, Request, Usage
+from terret.core.messages import Delta, DeltaKind, Image, ModelInfo, Native, Reply, Request, Usage
 from terret.models.draft import Draft
 from terret.models.endpoints import Endpoint
 from terret.models.events import Events
@@ -50,7 +50,7 @@ class ServedModel:
         hosted = endpoint.remote and not endpoint.provider.server
         self._idle = endpoint.settings.idle_seconds or (IDLE_SECONDS if hosted else OWN_SERVER_IDLE_SECONDS)
         self._transcripts: dict[str, Transcript] = {}
-        self._unread: set[Native] = set()  # reasoning data that the provider refused
+        self._unread: set[Native | Image] = set()  # what the provider refused
         self._said: set[str] = set()
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> Reply:
@@ -86,12 +86,21 @@ class ServedModel:
         await self._http.close()
 
     def _learn(self, refusal: str, request: Request, head: Json) -> bool:
-        # Reasoning data can be bound to an account, so after a change of key it would block the run for good.
-        if re.search(r"signature|encrypted.content|different conversation", refusal):
-            sent = {one.native for one in request.messages if isinstance(one, Reply) and one.native}
-            new, self._unread = not sent <= self._unread, sent | self._unread
-            return new
-        return self._wire.learn(refusal, head)
+        """What a provider cannot read stays in the history, where it would block the run for good."""
+        if self._wire.learn(refusal, head):
+            return True
+        replies = [one for one in request.messages if isinstance(one, Reply)]
+        shown = [one.images for one in request.messages if not isinstance(one, Reply)]
+        suspects: list[Sequence[Native | Image]] = []
+        # Reasoning data can be bound to an account, and so be lost with a change of key.
+        if re.search(r"signature|encrypted.content|different conversation|without its required", refusal):
+            suspects = [[one.native for one in replies if one.native]]
+        elif "image" in refusal and self.info.profile.images:
+            # The latest are the likeliest, since those before them were taken.
+            suspects = [*[one for one in shown if one][-1:], [image for one in shown for image in one]]
+        new = next((group for group in suspects if not self._unread.issuperset(group)), ())
+        self._unread.update(new)
+        return bool(new)
 
     def _prepare(self, request: Request) -> tuple[Transcript, Json]:
         system, messages = system_with_schema(request), request.messages

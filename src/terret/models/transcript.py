@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from terret.core.messages import (
     Finish,
+    Image,
     Message,
     Native,
     Reply,
@@ -36,7 +37,7 @@ class Transcript:
         tools: Sequence[ToolSpec],
         *,
         images: bool,
-        unread: Container[Native],
+        unread: Container[Native | Image],
     ) -> None:
         self.tools, self.notices = fit_tools(tools, wire.tool_schema, wire.max_tools)
         self.bare_turn = False
@@ -118,9 +119,11 @@ class Transcript:
             self._digest.update(data)
 
     def _shown(self, message: Incoming) -> Incoming:
-        if message.images and not self._images:
-            note = f"[{len(message.images)} image(s) left out: this model cannot see images.]"
-            message = replace(message, text=f"{message.text}\n{note}".lstrip(), images=())
+        images = tuple(image for image in message.images if self._images and image not in self._unread)
+        if lost := len(message.images) - len(images):
+            why = "the provider refused them" if self._images else "this model cannot see images"
+            note = f"[{lost} image(s) left out: {why}.]"
+            message = replace(message, text=f"{message.text}\n{note}".lstrip(), images=images)
         self.text_size += len(message.text)
         self.image_count += len(message.images)
         return message if message.text.strip() else replace(message, text="(empty)")

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from msgspec import Raw
 
+from terret.core.errors import Fault
 from terret.core.messages import Finish, Image, Usage, UserMessage
 from terret.models import schemas
 from terret.models.draft import Draft, Kind, Part
+from terret.models.faults import BadReplyError
 from terret.models.json_text import Json, encode
 from terret.models.presets import Quirks
 from terret.models.protocols.wire import Ask, Reader, Results, Wire, count, window_full, without_last_thoughts
@@ -85,6 +87,8 @@ class AnthropicReader(Reader):
     def _finish(self, reason: str | None) -> None:
         if reason == "model_context_window_exceeded":
             raise window_full()
+        if reason == "schema_enforcement_failed":
+            raise BadReplyError(Fault.GARBLED, "could not fit its reply to the schema.")
         if reason:
             self.draft.finish = _FINISHES.get(reason, Finish.COMPLETE)
 

@@ -11,7 +11,17 @@ from terret.models.events import DONE
 from terret.models.faults import BadReplyError, ProviderError
 from terret.models.json_text import Json, encode, is_object
 from terret.models.presets import INLINE, JsonMode, Quirks
-from terret.models.protocols.wire import Ask, Reader, Results, Wire, count, data_url, filtered, window_full
+from terret.models.protocols.wire import (
+    UNSIGNED,
+    Ask,
+    Reader,
+    Results,
+    Wire,
+    count,
+    data_url,
+    filtered,
+    window_full,
+)
 from terret.models.settings import Effort
 
 _END_INLINE = "</think>"
@@ -187,6 +197,9 @@ class Chat(Wire):
         demands = re.search("deepseek|kimi", model.lower())
         self._demanded_field = quirks.reasoning_field or (_USUAL_FIELD if demands else None)
         self._takes_reasoning = True
+        self._reasons_with_tools = True
+        self._demands_signatures = False
+        self.optional += tuple(quirks.fields)
         self._limit_field = "max_completion_tokens" if re.match(r"gpt-[5-9]|o\d", model) else "max_tokens"
         if not self.binds_reasoning:
             # Kimi reads its own ids, such as functions.read:0, and falters when they change.
@@ -198,9 +211,12 @@ class Chat(Wire):
 
     def head(self, ask: Ask) -> Json:
         head: Json = {"model": self.model, "stream": True, "stream_options": {"include_usage": True}}
+        head |= self.quirks.fields
         if ask.max_output_tokens:
             head[self._limit_field] = ask.max_output_tokens
-        if self.effort:
+        if ask.tools and not self._reasons_with_tools:
+            head["reasoning_effort"] = Effort.NONE
+        elif self.effort:
             head |= self.quirks.efforts.get(self.effort, {"reasoning_effort": self.effort})
         if self.quirks.cache_key and ask.cache_key:
             head["prompt_cache_key"] = ask.cache_key
@@ -232,13 +248,16 @@ class Chat(Wire):
             for part in parts
             if part.kind is Kind.CALL
         ]
-        message: Json = {"role": "assistant", "content": text or None}
+        if calls and self._demands_signatures:
+            calls[0].setdefault("extra_content", {"google": {"thought_signature": UNSIGNED}})
+        # Kimi and Claude refuse text that is only space.
+        message: Json = {"role": "assistant", "content": text if text.strip() else None}
         field = thought.get("field") or self._demanded_field or (reasoning and calls and _USUAL_FIELD)
         if "details" in thought:
             message["reasoning_details"] = thought["details"]
-        elif field == INLINE:
-            message["content"] = f"{INLINE}{reasoning}{_END_INLINE}{text}" if reasoning else text or None
-        elif field and self._takes_reasoning and not self.binds_reasoning:
+        elif field == INLINE and reasoning:
+            message["content"] = f"{INLINE}{reasoning}{_END_INLINE}{text}"
+        elif field and field != INLINE and self._takes_reasoning and not self.binds_reasoning:
             message[field] = reasoning
         return [message | ({"tool_calls": calls} if calls else {})]
 
@@ -256,6 +275,12 @@ class Chat(Wire):
         if "max_completion_tokens" in refusal and "unsupported" in refusal and "max_tokens" in sent:
             self._limit_field = "max_completion_tokens"
             return True
+        if re.search("tools with reasoning_effort are not supported", refusal):  # from GPT-5.4 on
+            new, self._reasons_with_tools = self._reasons_with_tools, False
+            return new
+        if re.search("missing a thought.signature", refusal):
+            new, self._demands_signatures = not self._demands_signatures, True
+            return new
         if re.search(r"reasoning_content.*(passed back|missing)", refusal):
             new, self._demanded_field = self._demanded_field is None, self._demanded_field or _USUAL_FIELD
             return new

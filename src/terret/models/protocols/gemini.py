@@ -10,11 +10,10 @@ from terret.core.messages import Finish, Usage, UserMessage
 from terret.models.draft import Kind, Part
 from terret.models.faults import BadReplyError
 from terret.models.json_text import Json, encode
-from terret.models.protocols.wire import Ask, Reader, Results, Wire, count, filtered
+from terret.models.protocols.wire import UNSIGNED, Ask, Reader, Results, Wire, count, filtered
 from terret.models.settings import Effort
 
 _SIGNATURE = "thoughtSignature"
-_UNSIGNED = "skip_thought_signature_validator"  # for a call that this model did not make, or not in this form
 _FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE")
 _LEVELS = {Effort.NONE: "LOW", Effort.MINIMAL: "LOW", Effort.LOW: "LOW", Effort.MEDIUM: "MEDIUM"}
 _BUDGETS = {Effort.NONE: 0, Effort.MINIMAL: 512, Effort.LOW: 2048, Effort.MEDIUM: 8192}
@@ -102,7 +101,7 @@ class Gemini(Wire):
             if part.kind is not Kind.CALL:
                 items.append({"text": part.text} | part.extra)
                 continue
-            signature = part.extra.get(_SIGNATURE) or (_UNSIGNED if part is first_call else None)
+            signature = part.extra.get(_SIGNATURE) or (UNSIGNED if part is first_call else None)
             call = {"functionCall": _naming(part) | {"args": Raw(part.text)}}
             items.append(call | ({_SIGNATURE: signature} if signature else {}))
         return [{"role": "model", "parts": items}]

@@ -16,6 +16,7 @@ from terret.models.json_text import Json
 from terret.models.presets import Quirks
 from terret.models.settings import Effort
 
+UNSIGNED = "skip_thought_signature_validator"  # what Gemini takes for a call that it did not make
 Results = Sequence[tuple[Part, ToolMessage]]  # each result with the call that it answers
 
 
