@@ -1,6 +1,8 @@
 """Replays the message sizes of real long runs through `terret run`, and measures what a cache could serve.
 
-Usage: python benchmarks/context.py RUN_SHAPES_JSON
+Usage: python benchmarks/context.py RUN_SHAPES_JSON [--arguments]
+
+What the model wrote is replayed as text or, with --arguments, as part of its call.
 """
 
 import json
@@ -21,7 +23,7 @@ CACHED_PRICE = 0.1
 SUMMARY = "A fact that was learnt on the way. " * 286
 
 
-def replay(steps, window):
+def replay(steps, window, as_arguments):
     """The body of each request, summaries included, and how many of them were summaries."""
     remaining = enumerate(steps)
 
@@ -30,7 +32,10 @@ def replay(steps, window):
             return say(SUMMARY)
         for number, (written, returned) in remaining:
             command = f"yes 'line of the output of step {number}, as long as most' | head -c {returned}"
-            return calls(call("bash", command=command), text="w" * max(0, written - len(command)))
+            filler = "w" * max(0, written - len(command))
+            if as_arguments:
+                return call("bash", command=f"{command} # {filler}")
+            return calls(call("bash", command=command), text=filler)
         return call("give_up", reason="The replay is over.")
 
     with tempfile.TemporaryDirectory() as folder, ModelServer(model) as server:
@@ -52,13 +57,13 @@ def measure(bodies):
     return repeated / total, total - repeated + CACHED_PRICE * repeated
 
 
-def main(shapes):
+def main(shapes, as_arguments):
     print("| Run | Steps | Summaries | Bytes that repeat the prefix | Cost against keeping everything |")
     print("|---|---|---|---|---|")
     for name, run in json.loads(Path(shapes).read_text())["runs"].items():
-        bodies, summaries = replay(run["steps"], WINDOW)
+        bodies, summaries = replay(run["steps"], WINDOW, as_arguments)
         share, cost = measure(bodies)
-        _, cost_of_keeping = measure(replay(run["steps"], 10**8)[0])
+        _, cost_of_keeping = measure(replay(run["steps"], 10**8, as_arguments)[0])
         print(
             f"| {name} | {len(run['steps'])} | {summaries} | {share:.1%} | {cost / cost_of_keeping:.2f} |",
             flush=True,
@@ -66,4 +71,6 @@ def main(shapes):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1]) if len(sys.argv) == 2 else sys.exit(__doc__)
+    if len(sys.argv) < 2 or sys.argv[2:] not in ([], ["--arguments"]):
+        sys.exit(__doc__)
+    main(sys.argv[1], as_arguments=len(sys.argv) == 3)

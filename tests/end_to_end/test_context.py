@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from support.model_server import call, calls, fail, say
-from support.project import Project
+from support.model_server import call, calls, fail, hang, say
+from support.project import Project, wait_until
 from support.scripts import CHECK, FIX, bash, last_message, results, sent
 
 STOP = call("give_up", reason="-")
@@ -129,6 +129,82 @@ def test_an_overflow_that_compaction_cannot_cure_stops(project, serve):
     server = serve([], context_window=500)
     assert "refused as too long" in project.run(server, "Why?").expect("failed", 9)["reason"]
     assert server.overflows == 1
+
+
+def fetch_moved(body):
+    return call("grep", pattern="^9999$", path=re.findall(r"Read (\S+\.txt)", json.dumps(body))[-1])
+
+
+def summaries(server):
+    return sum(not body.get("tools") for body in server.requests)
+
+
+@pytest.mark.parametrize("window", [4000, 128_000])
+def test_a_goal_that_takes_most_of_the_room_does_not_make_every_step_a_compaction(project, serve, window):
+    steps = [call("read", path="app.py", limit=n) for n in range(1, 4)]
+    server = serve(with_summaries([*steps, STOP]), context_window=window)
+    goal = "Work. " + "长" * (1900 if window == 4000 else 90_000)
+    project.run(server, "-", "--context-window", window, stdin=goal.encode()).expect("blocked", 5)
+    assert all(later.startswith(earlier[:-2]) for earlier, later in itertools.pairwise(server.bodies))
+
+
+@pytest.mark.parametrize("unit", ["xyz", "数"])
+def test_a_result_larger_than_the_window_is_shown_in_part_and_can_be_fetched(project, serve, unit):
+    project.write({"big.txt": "".join(f"{unit * 50}\n{n}\n" for n in range(9950, 10_045))})
+    server = serve(with_summaries([bash("cat big.txt"), fetch_moved, STOP]), context_window=4000)
+    project.run(server, "Work", "--context-window", 4000).expect("blocked", 5)
+    assert len(results(server, 1)[0].encode()) > 2500
+    assert "9999" in results(server)[-1]
+    assert (server.overflows, summaries(server)) == (0, 0)
+
+
+def test_the_result_of_a_call_larger_than_the_window_is_still_told(project, serve):
+    server = serve(
+        with_summaries([bash(f"echo $((6 * 7))-done # {'x' * 40_000}"), STOP]), context_window=4000
+    )
+    project.run(server, "Work", "--context-window", 4000).expect("blocked", 5)
+    assert "42-done" in sent(server)
+    assert (server.overflows, summaries(server)) == (0, 0)
+
+
+def test_one_refusal_of_a_short_request_does_not_shrink_the_window_for_good(project, serve):
+    overflow = fail(400, "This model's maximum context length is 1000 tokens.")
+    server = serve(with_summaries([*chatter(1, lines=200), overflow, STOP, STOP]))
+    project.run(server, "Work").expect("blocked", 5)
+    project.then("resume", "A long message. " * 2000).expect("blocked", 5)
+
+
+def test_a_window_far_smaller_than_was_thought_is_found(project, serve):
+    project.write({"big.txt": "a line of a long file\n" * 2000})
+    reads = calls(*(call("read", path="big.txt", offset=n) for n in range(1, 9)))
+    server = serve(with_summaries([reads, STOP]), context_window=4096)
+    project.run(server, "Work").expect("blocked", 5)
+
+
+def test_reasoning_data_that_no_prefix_binds_survives_compaction(project, serve):
+    server = serve(with_summaries([*chatter(8, lines=700), STOP]), "gemini")
+    project.run(server, "Work", "--context-window", 8000).expect("blocked", 5)
+    assert ("Moved out" in sent(server), "skip_thought" in sent(server)) == (True, False)
+
+
+def test_a_kill_during_a_summary_loses_nothing(project, serve):
+    answers = iter([hang(), *[say(SUMMARY)] * 9])
+    server = serve(with_summaries([*chatter(6, words=800), STOP], summary=lambda body: next(answers)))
+    process = project.spawn(*project.run_arguments(server, "Work", "--context-window", 6000))
+    wait_until(lambda: summaries(server))
+    process.kill()
+    process.communicate()
+    project.then("resume").expect("blocked", 5)
+    asked = [body["messages"] for body in server.requests if not body.get("tools")]
+    assert asked[0][1]["content"].count("Thought 1.") == asked[1][1]["content"].count("Thought 1.") == 1
+    assert SUMMARY in sent(server)
+
+
+def test_a_small_model_is_told_where_it_is_and_what_must_pass(project, serve):
+    server = serve([STOP])
+    server.model = "compatible/qwen3:8b"
+    project.run(server, "Fix it", "--check", CHECK)
+    assert all(fact in last_message(server) for fact in ("OS: ", CHECK))
 
 
 def provider(name, server):

@@ -18,6 +18,9 @@ from terret.features.intent.rules import intent_by_rule
         ("做完了吗？", Intent.STATUS),
         ("Compare three queue libraries", Intent.RESEARCH),
         ("帮我调研一下消息队列", Intent.RESEARCH),
+        ("Investigate why the export is slow and fix it", Intent.NEW_WORK),
+        ("调查崩溃原因并修复", Intent.NEW_WORK),
+        ("Add a rename command", Intent.NEW_WORK),
         ("The header, again", None),
     ],
 )

@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import Callable
 
-import msgspec
-
 from terret.core.errors import ModelError, UsageError
 from terret.core.events import (
     Consulted,
@@ -17,7 +15,7 @@ from terret.core.events import (
     ModelSwitched,
     NoteAdded,
 )
-from terret.core.messages import Message, Reply, Request
+from terret.core.messages import Request
 from terret.core.setup import Role
 from terret.engine.parts import Parts
 from terret.engine.recorder import Recorder, redacted
@@ -67,7 +65,11 @@ class Requests:
             except ModelError as error:
                 failures += 1
                 pause = retry_pause(self._failure(error), failures, proven=False)
-                if pause is None or failures >= _SIDE_TRIES:
+                if (
+                    pause is None
+                    or pause > state.contract.budget.seconds - state.spent.seconds
+                    or failures >= _SIDE_TRIES
+                ):
                     raise
                 await asyncio.sleep(pause)
             else:
@@ -97,7 +99,7 @@ class Requests:
             model=state.model.name,
             system=self._parts.redact(system),
             tools=tuple(sorted(offered, key=lambda spec: spec.name)),
-            window=tuple(map(_portable, state.context.window)) if state.context else (),
+            window=tuple(state.context.window) if state.context else (),
         )
         self._log.record(await self._parts.compact(state, draft, self.consult))
 
@@ -113,8 +115,3 @@ class Requests:
     def _failure(self, error: ModelError) -> ModelFailed:
         message = self._parts.redact(str(error))
         return ModelFailed(fault=error.fault, message=message, retry_after=error.retry_after)
-
-
-def _portable(message: Message) -> Message:
-    """A provider's signed reasoning is bound to the prefix that it was made under."""
-    return msgspec.structs.replace(message, native=None) if isinstance(message, Reply) else message

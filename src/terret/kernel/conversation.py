@@ -13,7 +13,7 @@ _CUT_OFF = "Your reply was cut off by the output limit. Go on from there, in sma
 _EMPTY = "Your reply was empty. Call a tool, or say that the work is done."
 _GO_ON = "Go on with the task."
 _MOST_ASSUMPTIONS = 20
-_AMPLE_TOKENS = 60_000
+_AMPLE_TOKENS = 56_000
 
 
 def project(state: State) -> Request:
@@ -33,15 +33,30 @@ def usable_window(state: State) -> int:
 
 
 def compaction_threshold(state: State) -> int:
-    """A small window is used up to the room that a reply needs.
+    context = _context(state)
+    floor = prefix_tokens(context.system, context.tools) + lasting_tokens(state)
+    return int(context.ratio * (floor + room_above(state, floor)))
 
-    A large one is not, because every request pays again for all that it carries.
+
+def lasting_tokens(state: State) -> int:
+    """About as much as no compaction can free: the user's words, or the first message, which holds them."""
+    first = sum(map(message_tokens, _context(state).window[:1]))
+    return max(first, sum(map(text_tokens, state.user_messages)))
+
+
+def room_above(state: State, floor: int) -> int:
+    """How far the context may grow past `floor` before it is compacted, in tokens by estimate.
+
+    A small window is used up to the room that a reply needs. A large one is not, because every request pays
+    again for all that it carries. A high floor gets room all the same, or every step would be a compaction.
     """
-    window = usable_window(state)
-    return int(min(0.75 * window, max(_AMPLE_TOKENS, 0.4 * window)))
+    ratio = _token_ratio(state)
+    window = usable_window(state) / ratio
+    usual = min(0.75 * window, max(_AMPLE_TOKENS / ratio, 0.4 * window))
+    return int(max(usual - floor, min(0.6 * (window - floor), usual / 2), usual / 10))
 
 
-def token_ratio(state: State) -> float:
+def _token_ratio(state: State) -> float:
     """The model's own count for each token that was estimated."""
     context = state.context
     return context.ratio if context and state.model and context.model == state.model.name else 1.0
@@ -50,7 +65,7 @@ def token_ratio(state: State) -> float:
 def open_epoch(state: State, event: EpochOpened) -> None:
     estimate = prefix_tokens(event.system, event.tools) + sum(map(message_tokens, event.window))
     state.context = Context(
-        event.model, event.system, event.tools, list(event.window), estimate, token_ratio(state)
+        event.model, event.system, event.tools, list(event.window), estimate, _token_ratio(state)
     )
 
 
@@ -67,6 +82,8 @@ def send_unsent(state: State) -> None:
 
 def take_reply(state: State, reply: Reply) -> None:
     context = _context(state)
+    if state.window_cap and int(context.ratio * context.estimate) > state.window_cap:
+        state.window_cap = None  # the refusal that it was learnt from had another cause
     if reply.usage.input_tokens and not reply.usage.estimated:
         # Bounded both ways: some servers count only what they kept, and some count nonsense.
         context.ratio = max(1.0, min(reply.usage.input_tokens / context.estimate, 2.5))

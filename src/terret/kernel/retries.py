@@ -9,6 +9,7 @@ from terret.kernel.state import State
 _TRANSIENT = (Fault.RATE_LIMIT, Fault.OVERLOAD, Fault.NETWORK, Fault.GARBLED)
 _FEW_TRIES = 3
 _TRIES_WHEN_UNPROVEN = 6
+_MOST_OVERFLOWS = 8  # each about halves the context, which may be a hundred times too large
 _LONGEST_PAUSE = 60.0
 
 
@@ -19,7 +20,7 @@ def next_after_trouble(state: State) -> Action | None:
     failure = trouble.failure
     if failure is None:
         return None
-    if failure.fault is Fault.OVERFLOW and trouble.overflows <= _FEW_TRIES:
+    if failure.fault is Fault.OVERFLOW and trouble.overflows <= _MOST_OVERFLOWS:
         return OpenEpoch(EpochCause.OVERFLOW)
     pause = retry_pause(failure, trouble.failures, proven=state.model_answered)
     if pause is None:

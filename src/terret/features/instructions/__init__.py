@@ -34,7 +34,7 @@ class Instructions(Feature):
 
     async def before_model(self, state: State, consult: Consult) -> NoteAdded | None:
         told, now = _TOLD.get(state.memos), _Told(state.sittings, describe_contract(state.contract))
-        if told == now:
+        if told == now or _takes_no_notes(state):
             return None
         parts, memos = [], [_TOLD.put(now)]
         if told is None or told.sitting != now.sitting:
@@ -47,12 +47,10 @@ class Instructions(Feature):
             memos.append(_RULES.put(rules))
         if told is None or told.terms != now.terms:
             parts.append(now.terms if told is None else f"The user changed the terms.\n{now.terms}")
-        # A small model takes such a note for the task itself.
-        text = "" if state.profile.small else "[harness] " + "\n".join(parts)
-        return NoteAdded(source="instructions", text=text, memos=tuple(memos))
+        return NoteAdded(source="instructions", text="[harness] " + "\n".join(parts), memos=tuple(memos))
 
     def keep(self, state: State) -> str:
-        if state.profile.small:
+        if _takes_no_notes(state):
             return ""
         surroundings = describe_surroundings(Path(state.workspace), self._environ)
         return f"{surroundings}\n{describe_contract(state.contract)}"
@@ -61,3 +59,8 @@ class Instructions(Feature):
         return project_rules(
             Path(state.workspace), lambda path: self._policy.may_show(path, state.contract.grants)
         )
+
+
+def _takes_no_notes(state: State) -> bool:
+    """A model that is small enough to run inside this process takes such a note for the task itself."""
+    return state.model is not None and state.profile.small and not state.model.endpoint

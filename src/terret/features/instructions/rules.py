@@ -6,7 +6,7 @@ from pathlib import Path
 from terret.workspace.decoding import decode_text
 
 _NAMES = ("agents.md", "claude.md")
-_MOST_BYTES = 32 * 1024
+_MOST_CHARACTERS = 32 * 1024
 
 
 def project_rules(root: Path, may_show: Callable[[str], bool]) -> str:
@@ -17,12 +17,12 @@ def project_rules(root: Path, may_show: Callable[[str], bool]) -> str:
             continue
         try:
             with path.open("rb") as file:
-                data = file.read(4 * _MOST_BYTES)
+                data = file.read(4 * _MOST_CHARACTERS)
         except OSError:
             continue
         text = decode_text(data).strip()
-        if len(text) > _MOST_BYTES:
-            text = f"{text[:_MOST_BYTES]}\n[The file is longer. Read {path.name} for the rest.]"
+        if len(text) > _MOST_CHARACTERS:
+            text = f"{text[:_MOST_CHARACTERS]}\n[The file is longer. Read {path.name} for the rest.]"
         if text:
             return f"# Project rules, from {path.name}\n{text}"
     return ""

@@ -23,6 +23,8 @@ _WORK = (
     r"(?:add|implement|create|write|build|fix|make|refactor|remove|update|change)\b"
     r"|添加|新增|实现|创建|编写|修复|重构|删除|修改|生成"
 )
+_THEN_WORK = r"(?:\band|\bthen|,) (?:fix|implement|add|change|update)\b|(?:并|然后|再)(?:修复|实现|修改|解决)"
+_BUILDS = r"\b(?:add|implement|create|write|build)\b|添加|新增|实现|创建|编写"
 _SHORT = 120
 
 
@@ -32,14 +34,13 @@ def asks_for_status(text: str) -> bool:
 
 def intent_by_rule(text: str, *, follow_up: bool) -> Intent | None:
     lowered = text.strip().lower()
+    work = Intent.REVISION if follow_up else Intent.NEW_WORK
     if asks_for_status(text):
         return Intent.STATUS
     if re.search(_RESEARCH, lowered):
-        return Intent.RESEARCH
+        return work if re.search(_THEN_WORK, lowered) else Intent.RESEARCH
     if asks_for_information(text):
         return Intent.QUESTION
-    if len(text) < _SHORT and re.search(_SMALL_EDIT, lowered):
+    if len(text) < _SHORT and re.search(_SMALL_EDIT, lowered) and not re.search(_BUILDS, lowered):
         return Intent.SMALL_EDIT
-    if re.search(_WORK, lowered):
-        return Intent.REVISION if follow_up else Intent.NEW_WORK
-    return None
+    return work if re.search(_WORK, lowered) else None
