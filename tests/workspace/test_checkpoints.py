@@ -51,13 +51,21 @@ async def test_equal_files_give_equal_ids_in_any_folder_and_without_git(
     monkeypatch.setenv("PATH", "")
     put(root, {"a": "1", "b/c": "2"})
     other = put(tmp_path / "other", {"b/c": "2", "a": "1"})
-    (other / "empty").mkdir()
     elsewhere = open_checkpoints(other, tmp_path / "other store")
     first = await checkpoints.take()
     assert await elsewhere.take() == first
     (root / "a").chmod(0o755)
     assert await checkpoints.changes(first, await checkpoints.take()) == [Change("a", ChangeKind.MODIFIED)]
     await elsewhere.close()
+
+
+async def test_an_empty_folder_is_exported_but_is_no_change(checkpoints, root, tmp_path):
+    before = await checkpoints.take()
+    (root / "logs" / "today").mkdir(parents=True)
+    after = await checkpoints.take()
+    await checkpoints.export(after, tmp_path / "view")
+    assert (tmp_path / "view" / "logs" / "today").is_dir()
+    assert await checkpoints.changes(before, after) == []
 
 
 async def test_the_id_of_known_files_never_changes(checkpoints, root):
@@ -203,11 +211,13 @@ async def test_export_diff_and_restore_agree_with_the_files_after_any_change(
         await checkpoints.export(old, view)
         assert contents(view) == old_files
         if patch := await checkpoints.diff(old, new):
+            # git knows no empty folders, and cannot put a file where some stand.
+            subprocess.run(["find", view, "-mindepth", "1", "-type", "d", "-empty", "-delete"], check=True)
             git(view, "apply", "--whitespace=nowarn", stdin=patch.encode())
         assert contents(view) == new_files
         changed = [change.path for change in await checkpoints.changes(old, new)]
-        assert await checkpoints.overlay(new, old, changed) == old
-        assert await checkpoints.overlay(old, new, changed) == new
+        for base, source in ((new, old), (old, new)):
+            assert await checkpoints.changes(await checkpoints.overlay(base, source, changed), source) == []
         restoration = await checkpoints.restore(old, new, changed)
         assert (restoration.restored, restoration.left) == (tuple(changed), ())
         assert contents(root) == old_files

@@ -37,7 +37,7 @@ class _Folder(NamedTuple):
 class _Saved(NamedTuple):
     stamps: bytes
     folders: Tree
-    entry: Entry | None
+    entry: Entry
 
 
 class Capturer:
@@ -57,7 +57,6 @@ class Capturer:
         store = self._trees.store
         saved: dict[str, _Saved] = {}
         children: dict[str, Tree] = {}
-        entry = None
         with store.transaction():
             for folder in reversed(self._survey()):
                 folders = children.pop(folder.path, {})
@@ -68,10 +67,10 @@ class Capturer:
                     entry, complete = self._save(folder, folders)
                 if folder.settled and complete:
                     saved[folder.path] = _Saved(folder.stamps, folders, entry)
-                if entry and folder.path:
+                if folder.path:
                     cut = folder.path.rfind("/", 0, -1) + 1
                     children.setdefault(folder.path[:cut], {})[os.fsencode(folder.path[cut:-1])] = entry
-            top = entry or self._trees.save({})
+            top = entry  # the root comes last
             if top != self._last:
                 store.pin(top.digest)
         self._saved, self._last = saved, top
@@ -95,7 +94,7 @@ class Capturer:
             folders.append(_Folder(listing.folder, listing.inode, encoded, all(settled)))
         return folders
 
-    def _save(self, folder: _Folder, folders: Tree) -> tuple[Entry | None, bool]:
+    def _save(self, folder: _Folder, folders: Tree) -> tuple[Entry, bool]:
         """The folder's entry, and whether every file of the survey was still there to be read."""
         store = self._trees.store
         recalled = store.recall(folder.path)
@@ -113,8 +112,6 @@ class Capturer:
         complete = all(name in files for name in changed)
         if files:
             self._walker.hold(folder.path, os.fsdecode(b"/".join(files)).split("/"))
-        elif not folders:
-            return None, complete
         entry = self._trees.save(files | folders)
         if recalled != (entry.digest, folder.stamps):
             store.remember(folder.path, entry.digest, folder.stamps)
