@@ -114,7 +114,8 @@ def test_time_spent_waiting_or_dead_is_not_the_runs():
         ).spent.seconds
         == 15
     )
-    assert state_after(e.GateStarted(at=10), opened(1000)).spent.seconds == 10
+    crashed = [e.GateStarted(at=10), e.SittingLost(at=900), e.UserSaid(at=901, text="Go on"), opened(1000)]
+    assert state_after(*crashed).spent.seconds == 10
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from terret.app.home import Home
 from terret.core.errors import UsageError
+from terret.core.events import SittingLost
 from terret.engine.parts import Observer
 from terret.engine.recorder import Recorder
 from terret.journal.store import Journal
@@ -41,6 +42,8 @@ class App:
             )
         try:
             log = Recorder(held, self.state(run), observer or Observer())
+            if log.state.sitting:
+                log.record(SittingLost())
             log.collect_mail()
             yield log
         finally:

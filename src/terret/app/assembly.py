@@ -14,6 +14,7 @@ from terret.core.ports import Checkpoints, Gate, Policy, Reviewer, Sandbox
 from terret.core.status import Status
 from terret.core.verdict import Claim, Verdict
 from terret.engine.parts import Parts
+from terret.engine.recorder import redacted
 from terret.engine.slots import Feature
 from terret.features.compaction import Compactor
 from terret.features.control import Control
@@ -128,7 +129,7 @@ async def assemble(
             gate=_LazyGate(make_gate),
             features=features,
             compact=Compactor(features, checkpoints, logs[0]),
-            issue_receipt=partial(_issue_receipt, checkpoints, folder),
+            issue_receipt=partial(_issue_receipt, checkpoints, folder, redactor),
             redact=redactor,
             on_crash=partial(_keep_traceback, folder, redactor),
         )
@@ -150,14 +151,16 @@ class _LazyGate:
         return await self._gate.judge(claim, reviewer, on_progress)
 
 
-async def _issue_receipt(checkpoints: Checkpoints, folder: Path, state: State, remarks: Sequence[str]) -> str:
+async def _issue_receipt(
+    checkpoints: Checkpoints, folder: Path, redact: Redactor, state: State, remarks: Sequence[str]
+) -> str:
     from terret.gate.receipts import make_receipt, write_receipt
 
     assert state.verdict and state.base and state.sandbox
     receipt = await make_receipt(
         run=state.run,
         status=Status.ACCEPTED,
-        contract=state.contract,
+        contract=redacted(state.contract, redact),
         verdict=state.verdict,
         start=state.base.start,
         checkpoints=checkpoints,
@@ -166,6 +169,7 @@ async def _issue_receipt(checkpoints: Checkpoints, folder: Path, state: State, r
         approvals=state.approvals,
         remarks=remarks,
         created_at=time.time(),
+        root=Path(state.workspace),
     )
     return str(write_receipt(receipt, folder))
 

@@ -47,6 +47,10 @@ class SessionOpened(_Event, frozen=True, kw_only=True, tag="session_opened"):
     notices: tuple[str, ...] = ()
 
 
+class SittingLost(_Event, frozen=True, kw_only=True, tag="sitting_lost"):
+    """The next holder of the lease found that the last one had died."""
+
+
 class ContractAmended(_Event, frozen=True, kw_only=True, tag="contract_amended"):
     contract: Contract
 
@@ -233,6 +237,7 @@ Event = (
     RunCreated
     | Forked
     | SessionOpened
+    | SittingLost
     | ContractAmended
     | UserSaid
     | CancelRequested

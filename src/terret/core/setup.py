@@ -25,5 +25,6 @@ class Setup(Struct, frozen=True, kw_only=True):
     sandbox: str = "auto"
     image: str | None = None
     notify: str | None = None
+    trusted: str | None = None  # a digest of the project's settings that --trust covered
     standing: dict[str, tuple[str, ...]] = {}  # from settings: flags given again do not replace these
     ambient: dict[str, str] = {}  # the model and address that settings and environment last named

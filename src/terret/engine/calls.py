@@ -47,8 +47,10 @@ class CallRunner:
             preview = footprint.command or ""
             if decision.ruling is Ruling.ASK and not preview:
                 preview = await self._preview(bound, decision)
-        except ToolError as error:
-            self._finish(index, _failure(error, call.name))
+        except MachineError:
+            raise
+        except Exception as error:
+            self._finish(index, self._failure(error, call.name))
             return
         if state.contract is contract:
             independent = bound.tool.effect is Effect.READ or footprint.command is not None
@@ -88,15 +90,12 @@ class CallRunner:
             if progress.started:
                 self._finish(index, _CUT_SHORT)
             raise
-        except ToolError as error:
-            result = _failure(error, call.name)
         except MachineError as error:
             if progress.started:
                 self._finish(index, ToolResult(f"{call.name} failed: {error}", is_error=True))
             raise
         except Exception as error:
-            cause = self._parts.on_crash(error)
-            result = _failure(ToolError(cause, "Check what it did, and try another way."), call.name)
+            result = self._failure(error, call.name)
         if result is not None:
             self._finish(index, result)
 
@@ -145,9 +144,11 @@ class CallRunner:
     def _finish(self, index: int, result: ToolResult) -> None:
         self._log.record(CallFinished(call=index, result=redacted(result, self._parts.redact)))
 
-
-def _failure(error: ToolError, tool: str) -> ToolResult:
-    return ToolResult(error.explain(tool), is_error=True, summary=error.cause)
+    def _failure(self, error: Exception, tool: str) -> ToolResult:
+        """Even a fault in a tool ends only its call, or a resumed run would meet it again."""
+        if not isinstance(error, ToolError):
+            error = ToolError(self._parts.on_crash(error), "Check what it did, and try another way.")
+        return ToolResult(error.explain(tool), is_error=True, summary=error.cause)
 
 
 def _digest(content: bytes | None) -> str | None:

@@ -46,8 +46,8 @@ def replay(run: str, events: Iterable[e.Event]) -> State:
 
 def fold(state: State, event: e.Event) -> None:
     """In place, so that a step costs the same however long the run is."""
-    # The gap before a new sitting is waiting, or a crash: neither is the run's time.
-    if state.stop is None and not isinstance(event, e.SessionOpened):
+    # The time between sittings is waiting, or a crash: neither is the run's.
+    if state.sitting and not isinstance(event, e.SittingLost):
         state.spent.seconds += max(0.0, event.at - state.clock)
     state.clock = event.at
     if handler := _HANDLERS.get(type(event)):
@@ -61,7 +61,7 @@ def _session_opened(state: State, event: e.SessionOpened) -> None:
         state.window_cap = None
     state.setup, state.model, state.sandbox = event.setup, event.model, event.sandbox
     state.sittings += 1
-    state.stop = None
+    state.sitting, state.stop = True, None
     state.cancelled = state.model_answered = False
     state.fallbacks_used = 0
     state.trouble = Trouble()
@@ -71,9 +71,13 @@ def _session_opened(state: State, event: e.SessionOpened) -> None:
         state.claim.voided = 0
 
 
+def _sitting_lost(state: State, _: e.SittingLost) -> None:
+    state.sitting = False
+
+
 def _forked(state: State, event: e.Forked) -> None:
     state.sources = (*state.sources, event.source)
-    state.spent = Spent()
+    state.spent, state.sitting = Spent(), False
 
 
 def _contract_amended(state: State, event: e.ContractAmended) -> None:
@@ -186,6 +190,7 @@ def _model_failed(state: State, event: e.ModelFailed) -> None:
 def _model_switched(state: State, event: e.ModelSwitched) -> None:
     state.model = event.model
     state.fallbacks_used += 1
+    state.model_answered = False
     state.window_cap = None
     state.trouble = Trouble()
 
@@ -281,11 +286,12 @@ def _time_ran_out(state: State, _: e.TimeRanOut) -> None:
 
 def _stopped(state: State, event: e.Stopped) -> None:
     assert event.status is not Status.RUNNING
-    state.stop = event
+    state.sitting, state.stop = False, event
 
 
 _HANDLERS: dict[type, Callable[[State, Any], None]] = {
     e.SessionOpened: _session_opened,
+    e.SittingLost: _sitting_lost,
     e.Forked: _forked,
     e.ContractAmended: _contract_amended,
     e.UserSaid: _user_said,

@@ -102,6 +102,7 @@ class State(Struct, kw_only=True):
     model_answered: bool = False  # in this sitting
     window_cap: int | None = None  # learnt from an overflow
     sittings: int = 0
+    sitting: bool = False  # one is open, so the clock runs
 
     context: Context | None = None
     unsent: list[str] = []  # notes and messages for the next request

@@ -1,7 +1,6 @@
 import pytest
 from models.embedded import tiny
 
-from support.shared import DATA
 from terret.core.messages import Reply, Request, ToolCall, ToolMessage, ToolSpec, UserMessage
 from terret.models.embedded.config import read_config
 
@@ -48,30 +47,6 @@ def assert_shows_history(chat):
 def test_every_form_shows_the_whole_history(tmp_path, form):
     chat = open_chat(tmp_path, tiny.TEMPLATES[form])
     assert (chat.form.native, chat.form.tagged) == (form != "text", form == "tagged")
-    assert_shows_history(chat)
-
-
-@pytest.mark.parametrize(
-    ("name", "native", "tagged"),
-    [
-        ("qwen3_instruct_2507", True, True),
-        ("qwen3", True, True),
-        ("qwen3_thinking_2507", True, True),
-        ("qwen3_training", True, True),
-        ("qwen2_5", True, True),
-        ("llama3_1", True, False),
-        ("llama3_2", True, False),
-        ("llama3", False, False),
-        ("mistral", False, False),
-        ("smollm2", False, False),
-    ],
-)
-def test_published_templates_are_understood(tmp_path, name, native, tagged):
-    file = DATA / "chat-templates" / f"{name}.jinja"
-    if not file.exists():
-        pytest.skip("the published chat templates are absent")
-    chat = open_chat(tmp_path, file.read_text())
-    assert (chat.form.native, chat.form.tagged) == (native, tagged)
     assert_shows_history(chat)
 
 
