@@ -55,7 +55,7 @@ _BUDGET: _Flags = (
 _MACHINE: _Flags = (
     ("--sandbox", "BACKEND", "auto, bubblewrap, landlock, seatbelt, container or none"),
     ("--image", "NAME", "the image for --sandbox container"),
-    ("--trust", None, "use all of this project's settings, this once"),
+    ("--trust", None, "use all of this project's settings, for this run"),
 )
 _NOTIFY: _Flags = (("--notify", "CMD", "runs whenever the run stops"),)
 _WORKTREE: _Flags = (("--worktree", None, "work on a new branch, in a git worktree"),)
@@ -122,7 +122,9 @@ def _with_message(parser: argparse.ArgumentParser, name: str = "MESSAGE") -> Non
 def _resume(parser: argparse.ArgumentParser) -> None:
     _with_message(parser)
     outcomes = ["happened", "not-happened", "inspect"]
-    parser.add_argument("--outcome", choices=outcomes, help="what became of a call whose outcome is unknown")
+    parser.add_argument(
+        "--outcome", type=str.lower, choices=outcomes, help="what became of a call whose outcome is unknown"
+    )
 
 
 def _approve(parser: argparse.ArgumentParser) -> None:
@@ -211,13 +213,17 @@ COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None], str]] 
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
+    if len(argv) == 2 and argv[0] == "help":
+        argv = [argv[1], "--help"]
     name = argv[0] if argv else "--help"
     if name not in COMMANDS:
         _top_level(name)
     module, define, summary = COMMANDS[name]
     parser = _Parser(prog=f"terret {name}", description=f"{summary}.", allow_abbrev=False)
     define(parser)
-    arguments, unknown = parser.parse_known_intermixed_args([_valid_text(word) for word in argv[1:]])
+    # Intermixed parsing lets a message follow the options, but forgets a `--`.
+    read = parser.parse_known_args if "--" in argv else parser.parse_known_intermixed_args
+    arguments, unknown = read([_valid_text(word) for word in argv[1:]])
     if unknown:
         flag = unknown[0].partition("=")[0]
         if not flag.startswith("-"):
@@ -233,6 +239,10 @@ def _top_level(word: str) -> NoReturn:
     elif word in ("-h", "--help", "help"):
         commands = "\n".join(f"  {name:<9}{summary}" for name, (_, _, summary) in COMMANDS.items())
         print(f"usage: terret COMMAND [options]\n\ncommands:\n{commands}\n\n{_EPILOG}")
+    elif word.startswith("-"):
+        raise UsageError(f"the command comes first, as in: terret run GOAL {word}. See: terret --help")
+    elif " " in word or not word.isascii():
+        raise UsageError('a goal comes after `run`, as in: terret run "GOAL". See: terret --help')
     else:
         raise UsageError(
             f"there is no command {word!r}{_suggestion(word, list(COMMANDS))}. See: terret --help"

@@ -13,6 +13,7 @@ from terret.observe.text import Line
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _open_closed_streams()
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         command = getattr(import_module(f"terret.cli.commands.{arguments.module}"), arguments.command)
@@ -27,6 +28,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{error.strerror or error}{place}. {advice}", EXIT_CODES[Status.FAILED])
     except KeyboardInterrupt:
         return EXIT_CODES[Status.CANCELLED]
+    except Exception as error:  # Python's own exit code, 1, would read as `rejected`
+        from traceback import extract_tb
+
+        frame = extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__}: {error}; {os.path.basename(frame.filename)}, line {frame.lineno}"
+        return _fail(f"An unexpected error ({cause}). Please report it.", EXIT_CODES[Status.FAILED])
+
+
+def _open_closed_streams() -> None:
+    """A service manager may start us with none. In this order, each takes its own descriptor."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
 
 
 def _fail(message: str, code: int) -> int:

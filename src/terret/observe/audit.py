@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterable, Iterator
 
-from terret.core.events import Event, ModelFailed, ModelReplied
+from terret.core.events import Event, ModelReplied
 from terret.kernel.fold import replay_steps
 from terret.observe.narration import Narrator
-from terret.observe.text import Line, Tone, indented
+from terret.observe.text import Line, indented
 
 
 def audit_lines(run: str, events: Iterable[Event]) -> Iterator[Line]:
@@ -15,8 +15,6 @@ def audit_lines(run: str, events: Iterable[Event]) -> Iterator[Line]:
         lines = narrator.lines(event, state)
         if isinstance(event, ModelReplied):
             lines += indented(event.reply.text, "  │ ", most=12)
-        elif isinstance(event, ModelFailed):
-            lines += indented(event.message, "    ", Tone.QUIET)
         for index, line in enumerate(lines):
             margin = time.strftime("%H:%M:%S", time.localtime(event.at)) if index == 0 else " " * 8
             yield Line(f"{margin} {line.text}".rstrip(), line.tone)

@@ -12,6 +12,7 @@ from terret.observe.summary import check_lines
 from terret.observe.text import Line, Tone, counted, duration, indented, one_line
 
 _MAIN_ARGUMENTS = ("command", "pattern", "path", "query", "name", "question", "reason", "id")
+_OUTAGE_AFTER = 4  # failures in a row
 
 
 def label(call: ToolCall, most: int = 100) -> str:
@@ -20,7 +21,8 @@ def label(call: ToolCall, most: int = 100) -> str:
     except (msgspec.DecodeError, RecursionError):
         arguments = {}
     main = next((arguments[name] for name in _MAIN_ARGUMENTS if name in arguments), "")
-    return one_line(f"{call.name} {main}", most)
+    # Joined by a space, two lines of a script would read as one command.
+    return one_line(f"{call.name} {str(main).strip()}".replace("\n", " ↵ "), most)
 
 
 class Narrator:
@@ -40,6 +42,8 @@ class Narrator:
                 return self._replied(event.reply, state)
             case e.CallJudged() | e.CallStarted() | e.CallFinished():
                 return self._call(event)
+            case e.ModelFailed():
+                return _failure(event, state, audit=self._audit)
             case e.VerdictReached():
                 return _verdict(event, state)
         line = _happening(event) or (_audit_only(event) if self._audit else None)
@@ -124,6 +128,13 @@ def _budget(contract: Contract) -> str:
     )
 
 
+def _failure(event: e.ModelFailed, state: State, *, audit: bool) -> list[Line]:
+    """A failure that stops the run is explained by the summary. One that lasts is explained here."""
+    lines = [Line(f"  ! The request failed ({event.fault.replace('_', ' ')}).", Tone.WARNING)]
+    explained = audit or state.trouble.failures == _OUTAGE_AFTER
+    return lines + (indented(event.message, "    ", Tone.QUIET) if explained else [])
+
+
 def _verdict(event: e.VerdictReached, state: State) -> list[Line]:
     verdict = event.verdict
     lines = [line for check in verdict.checks for line in check_lines(check, "  ", 8)]
@@ -138,8 +149,6 @@ def _happening(event: e.Event) -> Line | None:
     match event:
         case e.GateStarted():
             return Line("The model claims to be done. Checking…", Tone.STRONG)
-        case e.ModelFailed():
-            return Line(f"  ! The request failed ({event.fault.replace('_', ' ')}).", Tone.WARNING)
         case e.ModelSwitched():
             return Line(f"  ! Falling back to {event.model.name}, at {event.model.endpoint}", Tone.WARNING)
         case e.StallWarned():

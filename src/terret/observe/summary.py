@@ -9,7 +9,7 @@ from terret.kernel.waits import awaits_answer
 from terret.observe.text import Line, Tone, counted, duration, indented
 
 _MOST_PATHS = 20
-_MARGIN = " " * 14
+_MARGIN = " " * 15
 _KIND_MARKS = {ChangeKind.ADDED: "+", ChangeKind.MODIFIED: "~", ChangeKind.DELETED: "-"}
 _TONES = {
     Status.ACCEPTED: Tone.GOOD,

@@ -61,7 +61,8 @@ def diff(arguments: Namespace) -> None:
     if arguments.json:
         screen.show_json({"run": run, "diff": patch})
     elif sys.stdout.isatty():
-        out.show(Line(line, _DIFF_TONES.get(line[:1], Tone.PLAIN)) for line in patch.splitlines())
+        lines = [Line(line, _DIFF_TONES.get(line[:1], Tone.PLAIN)) for line in patch.splitlines()]
+        out.show(lines, wrap=False)
     else:
         out.write(patch.encode())  # byte for byte, for git apply
 

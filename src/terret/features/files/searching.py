@@ -45,7 +45,7 @@ async def grep(context: CallContext, pattern: str, path: str = ".") -> ToolResul
     lines = page or [f"No matches in {len(files)} files."]
     if more:
         lines = [*lines, f"[These are the first {len(page)} matches. Narrow the pattern or the path.]"]
-    return ToolResult("\n".join([*lines, note]).strip("\n"), summary=f"{len(page)}{'+' * more} matches")
+    return ToolResult("\n".join([*lines, note]).strip("\n"), summary=f"{len(page)}{'+' * more} found")
 
 
 @tool(Effect.READ, lambda pattern: Footprint(reads=(split_glob(pattern)[0],)))
@@ -63,7 +63,7 @@ def _glob(context: CallContext, pattern: str) -> ToolResult:
     lines = page or ["No files match. To look inside an ignored folder, start the pattern with its path."]
     if len(newest) > len(page):
         lines = [*lines, f"[These are the newest {len(page)} of {len(newest)}. Narrow the pattern.]"]
-    return ToolResult("\n".join(lines), summary=f"{len(newest)} files")
+    return ToolResult("\n".join(lines), summary=f"{len(newest)} found")
 
 
 def _candidates(context: CallContext, path: str) -> tuple[str, list[tuple[str, int]], str]:

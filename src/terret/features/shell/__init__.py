@@ -73,10 +73,11 @@ def describe(outcome: Outcome) -> ToolResult:
         if outcome.exit_code or not lines:
             lines.append(f"[exit code {outcome.exit_code}]")
     if outcome.job is not None:
-        lines.append(f"[Job {outcome.job} runs in the background. Poll or stop it with the job tool.]")
+        # With their arguments, since these tools work even where they are not offered.
+        lines.append(f"[Job {outcome.job} runs in the background. Use job{{id, action: poll or stop}}.]")
     lines += [f"[sandbox] {hint}" for hint in outcome.hints]
     if outcome.hints:
-        lines.append("[If the task needs that, ask for the grant with the request_access tool.]")
+        lines.append("[If the task needs that, ask for the grant with request_access{rules, reason}.]")
     return ToolResult(
         "\n".join(lines),
         is_error=outcome.timed_out or bool(outcome.exit_code),
