@@ -37,6 +37,7 @@ def local_servers_at(url):
         (["--model", "deepseek/x"], "DEEPSEEK_API_KEY"),
         (["--role", "poet=compatible/x"], "summary, review"),
         (["--schema", "missing.json"], "missing.json"),
+        (["--hidden-tests", "~no-such-user/tests"], "no-such-user"),
         (["--json", "--stream-json"], "not allowed with"),
         (["and", "more"], "in quotes"),
     ],
@@ -56,11 +57,14 @@ def test_wrong_usage_gets_one_message_and_begins_no_run(project, closed_url, opt
         ("max_steps = 'lots'", "`max_steps` must be a whole number"),
         ("check = pytest -q", "line 1"),
         ("deny = ['bash(rm']", "bash(rm"),
+        ("deny = 'bash(rm *)'\nDeny = 'read(a)'", "`deny` is set twice"),
+        ("check =\xa0'true'", "NO-BREAK SPACE"),
+        ("[providers.deepseek]\napi_key = 'k'", "keys are not kept"),
         ("version = 2", "Upgrade"),
         ("x = " + "[" * 5000, "config.toml"),
         ("#" * 2**21, "1 MiB"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_bad_setting_is_named_with_its_file(project, closed_url, text, named):
     project.settings(text)
@@ -129,6 +133,33 @@ def test_an_untrusted_project_cannot_set_endpoints_allow_rules_or_the_mode(proje
     assert "has changed since you trusted it" in project.terret("run", "Why?").err
     project.terret("run", "Why?", "--trust")
     assert len(projects.requests) == 2
+
+
+def test_a_run_remembers_its_trust_until_the_settings_change(project, serve):
+    server = serve(lambda _: call("give_up", reason="-"))
+    settings = f'model = "mine/x"\n[providers.mine]\nbase_url = "{server.url}"'
+    project.write({".terret/config.toml": settings})
+    project.terret("run", "Fix it", "--trust", "--json").expect("blocked", 5)
+    project.then("resume").expect("blocked", 5)
+    project.write({".terret/config.toml": settings + "\nidle_seconds = 9"})
+    assert (project.then("resume").code, len(server.requests)) == (2, 2)
+
+
+def test_an_untrusted_project_can_tighten_the_users_guards_but_not_lift_them(project, serve):
+    project.settings('protect = "*.py"\nsign_off = true\nlimit_memory = 4000\nlimit_cpu = 600')
+    loose = 'unprotect = "app.py"\nsign_off = false\nlimit_memory = 9000\nlimit_cpu = 300'
+    project.write({".terret/config.toml": loose})
+    done = project.run(serve([call("give_up", reason="-")]), "Fix it")
+    assert "skipped: unprotect, sign_off, limit_memory." in done.err
+    contract = project.then("show")["contract"]
+    assert (contract["acceptance"]["unprotect"], contract["acceptance"]["person"]) == ([], True)
+    assert contract["grants"]["limits"] == {"memory_mb": 4000, "cpu_seconds": 300, "file_mb": None}
+
+
+def test_names_in_tables_take_any_letter_case_and_dashes(project, serve):
+    url = serve([say("Because.")]).url
+    project.settings(f'model = "mine/x"\n[Providers.mine]\nBase-URL = "{url}"\n[roles]\nSummary = "mine/y"')
+    project.terret("run", "Why?", "--json").expect("answered", 0)
 
 
 def test_options_given_again_replace_but_denials_add_up_and_the_projects_checks_stay(project, serve):

@@ -1,5 +1,6 @@
 """Applies options to a contract, and to the setup that a run remembers."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -76,6 +77,10 @@ def with_options(
     )
 
 
+def sets_acceptance(options: Options) -> bool:
+    return bool(_picked(_ACCEPTANCE, options.given()))
+
+
 def setup_with_options(setup: Setup, options: Options) -> Setup:
     if leaves_address_behind(setup.model, options.model):
         setup = replace(setup, base_url=None)
@@ -95,4 +100,4 @@ def _artifact_and_value(entry: str) -> tuple[str | None, str]:
 
 
 def _path(folder: Path, text: str) -> Path:
-    return (folder / Path(text).expanduser()).resolve()
+    return Path(os.path.realpath(folder / os.path.expanduser(text)))

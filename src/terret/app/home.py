@@ -13,7 +13,7 @@ class Home:
     def __init__(self, environ: Mapping[str, str]) -> None:
         user = Path(environ.get("HOME") or Path.home())
         if chosen := environ.get("TERRET_HOME"):
-            data = settings = Path(chosen).expanduser()
+            data = settings = Path(os.path.expanduser(chosen))
         elif sys.platform == "darwin":
             data = settings = user / "Library" / "Application Support" / "terret"
         else:

@@ -103,12 +103,16 @@ _WANTED = {
 
 def parse_options(values: dict[str, Any], source: str | None = None) -> Options:
     """`source` is the settings file that the values came from; None stands for flags."""
-    values = {name.lower().replace("-", "_"): value for name, value in values.items() if value is not None}
+    values = _plainly_named(values, source)
     for name, value in values.items():
         if name in _LISTS and isinstance(value, str):
             values[name] = [value]
         elif name in _CHOICES and isinstance(value, str):
             values[name] = value.strip().lower()
+        elif name == "roles":
+            values[name] = _plainly_named(value, source)
+        elif name in ("providers", "models") and isinstance(value, dict):
+            values[name] = {key: _plainly_named(table, source) for key, table in value.items()}
     try:
         options = msgspec.convert(values, Options, strict=False)
     except msgspec.ValidationError as error:
@@ -116,6 +120,24 @@ def parse_options(values: dict[str, Any], source: str | None = None) -> Options:
     if options.roles and Role.MAIN in options.roles:
         raise UsageError("The main model is not a role. Set it with --model, or `model` in the settings.")
     return options
+
+
+def _plainly_named(table: Any, source: str | None) -> Any:
+    if not isinstance(table, dict):
+        return table
+    plain: dict[str, Any] = {}
+    for spelt, value in table.items():
+        name = spelt.lower().replace("-", "_")
+        if name in plain:  # one of the two, perhaps a denial, would be lost in silence
+            raise UsageError(f"{source or 'The options'}: `{name}` is set twice. Keep one of the two.")
+        if re.fullmatch(r"(\w+_)?api_?key", name):
+            raise UsageError(
+                f"{source}: keys are not kept in settings. Remove `{spelt}`, and export the provider's "
+                "variable, which `terret models` names."
+            )
+        if value is not None:
+            plain[name] = value
+    return plain
 
 
 def _explain(error: str, values: dict[str, Any], source: str | None) -> str:
@@ -130,7 +152,7 @@ def _explain(error: str, values: dict[str, Any], source: str | None) -> str:
         )
         return f"{source}: there is no setting `{unknown}`. {fix}"
     name = place[1]
-    subject = f"{source}: `{name}`" if source else f"--{name.replace('_', '-')}"
+    subject = f"{source}: `{name}`" if source else f"--{name.replace('_', '-').replace('roles', 'role')}"
     if name in _WANTED:
         return f"{subject} must be {_WANTED[name]}, not {values[name]!r}."
     return f"{subject} is wrong: {error.partition(' - at ')[0]}. Correct it and try again."

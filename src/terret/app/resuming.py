@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from terret.app.app import App
 from terret.app.contracts import setup_with_options, with_options
+from terret.app.demo.stand_in import StandIn
 from terret.app.model_pool import ModelPool
 from terret.app.notify import notify
 from terret.app.options import Options
@@ -63,7 +64,7 @@ async def resume_run(
         state = log.state
         if not Path(state.workspace).is_dir():
             raise UsageError(f"The run's folder {state.workspace} is gone. Put it back, or start a new run.")
-        settings = load_settings(app.home, Path(state.started_in), app.environ, flags)
+        settings = load_settings(app.home, Path(state.started_in), app.environ, flags, state.setup.trusted)
         setup = _setup(app, state, settings, flags)
         if how.approved is not None and awaits_leave_to_run_unconfined(state):
             if not how.approved:
@@ -78,7 +79,8 @@ async def resume_run(
         contract = replace(contract, grants=contract.grants.allowing(lasting))
         if contract.acceptance != state.contract.acceptance:
             preflight(contract.acceptance, Path(state.workspace), app.environ)
-        models = ModelPool(setup, settings.options, app.environ)
+        stand_in = StandIn() if setup.model == StandIn.info.name else None
+        models = ModelPool(setup, settings.options, app.environ, stand_in)
         infos = _model_infos(
             models, state, setup, needs_model=bool(events) and isinstance(events[-1], UserSaid)
         )
@@ -114,7 +116,7 @@ def _setup(app: App, state: State, settings: Settings, flags: Options) -> Setup:
     setup = setup_with_options(setup, flags)
     if setup.base_url is None and setup.model != state.setup.model:
         setup = replace(setup, base_url=app.environ.get("TERRET_BASE_URL") or None)
-    return replace(setup, ambient=now)
+    return replace(setup, ambient=now, trusted=settings.trusted)
 
 
 def _what_the_user_said(state: State, how: Resumption) -> tuple[list[Event], Contract]:

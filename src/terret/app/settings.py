@@ -1,6 +1,8 @@
 """Reads the user's and the project's settings, and keeps an untrusted project within bounds."""
 
 import hashlib
+import re
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -21,6 +23,7 @@ _MOST_BYTES = 1 << 20
 _NEEDS_TRUST = (
     *("model", "base_url", "fallback", "roles", "providers", "models"),
     *("allow", "mode", "sandbox", "image", "hidden_tests", "schema", "notify", "max_cost"),
+    *("unprotect", "sign_off", "limit_memory", "limit_cpu", "limit_file_size"),
 )
 
 
@@ -28,27 +31,32 @@ class Settings(Struct, frozen=True):
     options: Options  # user, then project, then environment
     always_allowed: tuple[str, ...]
     notices: tuple[str, ...]
+    trusted: str | None  # what --trust has covered, for a run to remember
 
 
-def load_settings(home: Home, folder: Path, environ: Mapping[str, str], flags: Options) -> Settings:
+def load_settings(
+    home: Home, folder: Path, environ: Mapping[str, str], flags: Options, trusted: str | None = None
+) -> Settings:
     user, project = read_options(home.settings), read_options(folder / PROJECT_SETTINGS)
     environment = Options(
         model=environ.get("TERRET_MODEL") or None, base_url=environ.get("TERRET_BASE_URL") or None
     )
     record, notices = load_project(home, folder), []
-    if not (flags.trust or user.trust or record.trusted == trust_digest(project)):
+    digest = trust_digest(project)
+    trusted = digest if flags.trust else trusted
+    if not (user.trust or digest in (trusted, record.trusted)):
         users_choice = layered(layered(user, environment), flags)
         skipped = [name for name in needing_trust(project) if not _harmless(name, project, users_choice)]
         project = msgspec.structs.replace(project, **dict.fromkeys(skipped))
         if skipped:
-            why = "has changed since you trusted it" if record.trusted else "is not trusted"
+            why = "has changed since you trusted it" if trusted or record.trusted else "is not trusted"
             notices.append(
                 f"{PROJECT_SETTINGS} {why}, so these were skipped: {', '.join(skipped)}. "
                 "To use them: terret trust"
             )
     if user.mode in (Mode.PLAN, Mode.ASK) and project.mode is not Mode.PLAN:
         project = msgspec.structs.replace(project, mode=None)
-    return Settings(layered(layered(user, project), environment), record.allow, tuple(notices))
+    return Settings(layered(layered(user, project), environment), record.allow, tuple(notices), trusted)
 
 
 def needing_trust(project: Options) -> dict[str, object]:
@@ -65,6 +73,12 @@ def _harmless(name: str, project: Options, user: Options) -> bool:
         return bool(same or (user.base_url and provider_of(project.model or "") == "compatible"))
     if name == "max_cost":
         return (project.max_cost or 0) <= (user.max_cost or Budget().cost_usd)
+    if name.startswith("limit_"):
+        return bool(getattr(project, name) <= (getattr(user, name) or getattr(project, name)))
+    if name == "unprotect":  # the closer glob wins, so it could lift the user's
+        return not user.protect
+    if name == "sign_off":
+        return bool(project.sign_off or not user.sign_off)
     if name == "schema":
         return not any(
             "/../" in f"/{entry}" or "=/" in f"={entry}" or "~" in entry for entry in project.schema or ()
@@ -73,16 +87,17 @@ def _harmless(name: str, project: Options, user: Options) -> bool:
 
 
 def read_options(path: Path) -> Options:
-    if not path.exists():
+    try:
+        path.lstat()  # a broken link is an error, or its denials would lapse in silence
+    except (FileNotFoundError, NotADirectoryError):
         return Options()
     import tomllib
 
+    text = read_text(path, "settings file")
     try:
-        values = tomllib.loads(read_text(path, "settings file"))
+        values = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(
-            f"{path} is not valid TOML: {error}. Text goes in straight quotes, as in: check = 'pytest -q'"
-        ) from None
+        raise UsageError(f"{path} is not valid TOML: {error}. {_toml_advice(text, str(error))}") from None
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply to be settings. Flatten it.") from None
     version = values.pop("version", FORMAT_VERSION)
@@ -95,6 +110,15 @@ def read_options(path: Path) -> Options:
         return with_checked_rules(options)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+
+
+def _toml_advice(text: str, error: str) -> str:
+    """Pasted or typed through an IME, a space, quote or comma can look right and not be."""
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii() and not found.isalnum():
+            return f"Type the plain character there, in place of {unicodedata.name(found, repr(found))}."
+    return "Each line is NAME = VALUE, with text in straight quotes, as in: check = 'pytest -q'"
 
 
 def with_checked_rules(options: Options) -> Options:

@@ -56,7 +56,8 @@ async def start_run(
         options = await _with_chosen_model(app, options, notices)
     standing = {name: getattr(settings.options, name) or () for name in STANDING}
     standing["allow"] = (*standing["allow"], *always)
-    setup = setup_with_options(Setup(model="", standing=standing, ambient=ambient(settings.options)), options)
+    bare = Setup(model="", trusted=settings.trusted, standing=standing, ambient=ambient(settings.options))
+    setup = setup_with_options(bare, options)
     models = ModelPool(setup, options, app.environ, own_model)
     sitting = Sitting(
         setup=setup,

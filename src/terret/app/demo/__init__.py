@@ -14,6 +14,7 @@ from terret.app.app import App
 from terret.app.demo.stand_in import StandIn
 from terret.app.options import Options
 from terret.app.starting import start_run
+from terret.core.errors import UsageError
 from terret.core.messages import Delta, DeltaKind
 from terret.engine.parts import Observer
 from terret.kernel.result import Result
@@ -30,9 +31,13 @@ async def run_demo(flags: Options, observer: Observer, *, interrupt: asyncio.Eve
     for name in ("app.py", "sales.csv", "test_app.py"):
         shutil.copyfile(Path(__file__).with_name("sales") / name, folder / name)
     python = "python3" if shutil.which("python3") else shlex.quote(sys.executable)
-    flags = replace(flags, check=(f"{python} -m unittest", *(flags.check or ())))
+    flags = replace(flags, check=(f"{python} -m unittest", *(flags.check or ())), worktree=False)
     scripted = not (flags.model or os.environ.get("TERRET_MODEL"))
     if scripted:
         observer.on_delta(Delta(DeltaKind.NOTICE, _SCRIPTED))
     stand_in = StandIn() if scripted else None
-    return await start_run(App(folder), GOAL, flags, observer, interrupt=interrupt, own_model=stand_in)
+    try:
+        return await start_run(App(folder), GOAL, flags, observer, interrupt=interrupt, own_model=stand_in)
+    except UsageError:
+        shutil.rmtree(folder)
+        raise
