@@ -68,7 +68,15 @@ def test_undo_goes_to_any_checkpoint_steps_over_the_users_edits_and_can_be_undon
     assert present() == ["one", "two", "three", "mine"]
     assert project.then("undo", "--to", 99).code == 2
     project.then("resume")
-    assert "The user undid" in last_message(server)
+    assert "I undid" in last_message(server)
+
+
+def test_after_an_undo_the_model_goes_on_before_the_gate_does(project, serve):
+    server = serve([FIX, say("Done."), call("read", path="app.py"), FIX, say("Done again.")])
+    project.run(server, "Fix it", "--check", CHECK, "--max-attempts", 1).expect("accepted", 0)
+    project.then("undo")
+    project.then("resume").expect("accepted", 0)
+    assert "I undid your changes to: app.py" in last_message(server, 2)
 
 
 def test_a_fork_branches_the_conversation_and_keeps_every_rule(project, serve):

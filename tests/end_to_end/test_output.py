@@ -3,8 +3,8 @@ import os
 import pty
 import subprocess
 
-from support.model_server import call, calls, say
-from support.project import finish
+from support.model_server import call, calls, hang, say
+from support.project import finish, wait_until
 from support.scripts import CHECK, FIX, bash, results, sent
 
 
@@ -61,6 +61,23 @@ def test_a_reader_that_goes_away_does_not_end_the_run(project, serve):
     assert process.wait() == 0
 
 
+def test_a_run_needs_no_standard_streams(project, serve):
+    process = plain_run(project, serve([FIX, say("Done.")]), preexec_fn=lambda: os.closerange(0, 3))
+    assert finish(process).code == 0
+
+
+def test_a_pipe_that_does_not_block_gets_all_of_a_long_result(project, serve):
+    ours, theirs = os.pipe()
+    os.set_blocking(theirs, False)
+    answer = " ".join(map(str, range(60_000)))
+    arguments = project.run_arguments(serve([say(answer, plain=True)]), "Why?")
+    process = project.spawn(*arguments, stdout=theirs, stderr=subprocess.DEVNULL)
+    os.close(theirs)
+    with open(ours, "rb", buffering=0) as pipe:
+        shown = b"".join(iter(lambda: pipe.read(64), b""))
+    assert (process.wait(), json.loads(shown)["answer"]) == (0, answer)
+
+
 def test_the_goal_can_come_from_stdin_in_gbk(project, serve):
     server = serve([say("它把数字加二。")])
     project.run(server, "-", stdin="这个函数是做什么的？\r\n".encode("gbk")).expect("answered", 0)
@@ -115,8 +132,27 @@ def test_a_status_question_is_answered_from_the_records(project, serve):
     server = serve([FIX, call("give_up", reason="No time.")])
     project.run(server, "Fix it")
     assert "app.py" in project.then("resume", "How is it going?").expect("blocked", 5)["answer"]
-    assert "No time." in project.run(server, "进度怎么样了？").expect("answered", 0)["answer"]
+    done = project.run(server, "进度怎么样了？").expect("answered", 0)
+    assert ("No time." in done["answer"], done["changed"], done["usage"]["steps"]) == (True, [], 0)
     assert len(server.requests) == 2
+
+
+def test_what_only_looks_like_a_status_question_reaches_the_model_and_the_checks(project, serve):
+    server = serve([call("ask_user", question="Which column?"), call("give_up", reason="-"), say("Yes.")])
+    project.run(server, "Sort the table").expect("waiting", 4)
+    project.then("resume", "status").expect("blocked", 5)
+    project.run(server, "Are you done?", "--check", CHECK, "--max-attempts", 1).expect("rejected", 1)
+
+
+def test_a_killed_run_shows_its_changes_before_and_after_a_cancel(project, serve):
+    server = serve([FIX, hang()])
+    process = project.spawn(*project.run_arguments(server, "Fix it"))
+    wait_until(lambda: len(server.requests) == 2)
+    assert project.then("resume", "How is it going?").expect("running", 2)
+    process.kill()
+    process.wait()
+    assert project.then("show").expect("failed", 0)["changed"] == ["app.py"]
+    assert project.then("cancel").expect("cancelled", 0)["changed"] == ["app.py"]
 
 
 def test_the_demo_rejects_a_false_claim_and_accepts_the_repair(project, tmp_path):
@@ -127,6 +163,12 @@ def test_the_demo_rejects_a_false_claim_and_accepts_the_repair(project, tmp_path
     assert "Claim rejected (attempt 1 of 5)" in done.err
     assert "4 passed" in done.out
     assert project.git("status", "--porcelain") == ""
+
+
+def test_the_scripted_demo_can_be_resumed(project, tmp_path):
+    project.env["TMPDIR"] = str(tmp_path)
+    run = project.terret("demo", "--max-steps", 1, "--json").expect("budget", 7)["run"]
+    project.terret("resume", run, "--max-steps", 2, "--json").expect("budget", 7)
 
 
 def test_the_demo_takes_a_model(project, serve, tmp_path):

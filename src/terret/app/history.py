@@ -13,6 +13,7 @@ from terret.app.assembly import checkpoints_of
 from terret.core.changes import Restoration
 from terret.core.errors import UsageError
 from terret.core.events import (
+    CallStarted,
     CheckpointTaken,
     ContractAmended,
     Event,
@@ -22,6 +23,7 @@ from terret.core.events import (
     Moment,
     NoteAdded,
     Stopped,
+    UserSaid,
 )
 from terret.core.ports import Checkpoints
 from terret.core.status import Status
@@ -33,16 +35,19 @@ class Mark(Struct, frozen=True):
     """A state of the files that `undo` can go back to."""
 
     number: int
-    step: int  # how many replies had come
+    step: int  # the last reply that had been acted on
     checkpoint: str
     by_user: bool  # the user made the changes that led here
 
 
 def marks(events: Iterable[Event]) -> list[Mark]:
     found: list[Mark] = []
-    step = 0
+    replies = step = 0
     for event in events:
-        step += isinstance(event, ModelReplied)
+        replies += isinstance(event, ModelReplied)
+        # A checkpoint is taken while the next reply comes in, and may be recorded after it.
+        if isinstance(event, CallStarted | Stopped):
+            step = replies
         if isinstance(event, CheckpointTaken) and (not found or found[-1].checkpoint != event.checkpoint):
             found.append(
                 Mark(len(found), step if found else 0, event.checkpoint, event.moment is Moment.RETURN)
@@ -80,9 +85,10 @@ async def undo_run(app: App, run: str, number: int) -> Restoration:
             await checkpoints.close()
         log.record(CheckpointTaken(checkpoint=after, moment=Moment.STOP, guarded=guarded))
         if done.restored:
-            note = f"[harness] The user undid your changes to: {', '.join(done.restored[:50])}"
+            # As a message, it also ends any claim of done, which the gate would now only reject.
+            said = UserSaid(text=f"I undid your changes to: {', '.join(done.restored[:50])}")
             stopped = Stopped(status=Status.CANCELLED, reason="The user undid its changes.", changes=changes)
-            log.record(NoteAdded(source="undo", text=note), stopped, durable=True)
+            log.record(said, stopped, durable=True)
         return done
 
 

@@ -1,12 +1,17 @@
 """Reads runs without changing them."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from terret.app.app import App
 from terret.app.assembly import checkpoints_of
+from terret.core.changes import Change
 from terret.core.events import Stopped
+from terret.core.ports import Checkpoints
 from terret.core.status import Status
 from terret.core.tools import Effect
 from terret.journal.store import RunRow
@@ -17,11 +22,16 @@ from terret.kernel.waits import unknown_calls
 
 def current_state(app: App, run: str) -> State:
     """The state, with a run whose process died shown as stopped."""
+    state, died = _state_and_death(app, run)
+    if died:
+        state.stop = replace(_interruption(state), changes=asyncio.run(changes_of(app, state)))
+    return state
+
+
+def _state_and_death(app: App, run: str) -> tuple[State, bool]:
     live = app.journal.is_live(run)
     state = app.state(run)
-    if state.stop is None and not live and not app.journal.is_live(run):
-        state.stop = _interruption(state)
-    return state
+    return state, state.stop is None and not live and not app.journal.is_live(run)
 
 
 def _interruption(state: State) -> Stopped:
@@ -37,19 +47,38 @@ def _interruption(state: State) -> Stopped:
 def list_runs(app: App, *, everywhere: bool) -> list[RunRow]:
     rows = app.journal.runs(None if everywhere else app.folder)
     for index, row in enumerate(rows):
-        if row.status is Status.RUNNING and (stop := current_state(app, row.run).stop):
-            rows[index] = replace(row, status=stop.status)
+        if row.status is Status.RUNNING:
+            state, died = _state_and_death(app, row.run)
+            if stop := _interruption(state) if died else state.stop:
+                rows[index] = replace(row, status=stop.status)
     return rows
+
+
+async def changes_of(app: App, state: State) -> tuple[Change, ...]:
+    """For a run that has no closing record of them."""
+    if state.base is None:
+        return ()
+    async with _final_files(app, state) as (checkpoints, final):
+        return tuple(await checkpoints.changes(state.base.start, final))
 
 
 async def diff_of(app: App, run: str) -> str:
     state = app.state(run)
-    if state.base is None or state.checkpoint is None:
+    if state.base is None:
         return ""
-    root = Path(state.workspace)
+    async with _final_files(app, state) as (checkpoints, final):
+        return await checkpoints.diff(state.base.start, final)
+
+
+@asynccontextmanager
+async def _final_files(app: App, state: State) -> AsyncIterator[tuple[Checkpoints, str]]:
+    root, final = Path(state.workspace), state.checkpoint
+    assert final is not None
     checkpoints = checkpoints_of(app.home, root)
     try:
-        final = await checkpoints.take() if state.dirty and root.is_dir() else state.checkpoint
-        return await checkpoints.diff(state.base.start, final)
+        if state.dirty and root.is_dir():
+            await checkpoints.follow(final)
+            final = await checkpoints.take()
+        yield checkpoints, final
     finally:
         await checkpoints.close()

@@ -1,5 +1,6 @@
 """Amends or cancels a run, whether another process is driving it or none is."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from terret.app.app import App, RunIsLiveError
 from terret.app.contracts import with_options
+from terret.app.looking import changes_of
 from terret.app.options import Options
 from terret.core.contract import Contract
 from terret.core.errors import UsageError
@@ -60,7 +62,7 @@ def cancel_run(app: App, run: str) -> None:
         stop = log.state.stop
         if (stop and stop.status in _FINISHED) or unknown_calls(log.state):
             return
-        changes = stop.changes if stop else ()
+        changes = stop.changes if stop else asyncio.run(changes_of(app, log.state))
         log.record(
             Stopped(status=Status.CANCELLED, reason="Stopped by the user.", changes=changes), durable=True
         )

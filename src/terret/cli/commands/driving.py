@@ -9,15 +9,17 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from terret.app.app import App
+from terret.app.contracts import sets_acceptance
 from terret.app.starting import start_run
 from terret.cli.inputs import options_from, text_or_stdin
 from terret.cli.progress import Progress
 from terret.cli.screen import show, show_json
-from terret.core.events import Resolution
-from terret.core.status import EXIT_CODES, Status
+from terret.core.events import Resolution, RunCreated, Stopped
+from terret.core.status import EXIT_CODES, USAGE_EXIT_CODE, Status
 from terret.features.intent.rules import asks_for_status
+from terret.kernel.fold import begin
 from terret.kernel.result import Result, result_of
-from terret.kernel.state import State
+from terret.kernel.waits import awaits_answer
 from terret.observe.summary import summary_lines
 from terret.observe.text import Line, Tone, indented
 
@@ -26,9 +28,8 @@ _Driver = Callable[[Progress, asyncio.Event], Awaitable[Result]]
 
 def run(arguments: Namespace) -> int:
     flags, goal, app = options_from(arguments), text_or_stdin(arguments.goal), App()
-    if asks_for_status(goal) and (earlier := app.journal.runs(app.folder)):
-        _report_status(arguments, app, earlier[0].run, Status.ANSWERED)
-        return EXIT_CODES[Status.ANSWERED]
+    if asks_for_status(goal) and not sets_acceptance(flags) and (earlier := app.journal.runs(app.folder)):
+        return _report_status(arguments, app, earlier[0].run, as_answer=True)
     return _drive(arguments, lambda progress, stop: start_run(app, goal, flags, progress, interrupt=stop))
 
 
@@ -42,8 +43,13 @@ def demo(arguments: Namespace) -> int:
 def resume(arguments: Namespace) -> int:
     app, message = App(), _message(arguments)
     found = app.find(arguments.run)
-    if message and asks_for_status(message):
-        return EXIT_CODES.get(_report_status(arguments, app, found), 0)
+    # To the model's "Which column?", a bare "status" is the answer.
+    if (
+        message
+        and asks_for_status(message)
+        and (set(message) & set("?？") or not awaits_answer(app.state(found)))
+    ):
+        return _report_status(arguments, app, found, as_answer=False)
     return _resume(
         arguments, app, found, message=message, outcome=arguments.outcome and Resolution(arguments.outcome)
     )
@@ -124,17 +130,21 @@ def _print_result(arguments: Namespace, result: Result) -> None:
     show_json({"type": "result"} | msgspec.to_builtins(result) if arguments.stream_json else result)
 
 
-def _report_status(arguments: Namespace, app: App, found: str, status: Status | None = None) -> Status:
+def _report_status(arguments: Namespace, app: App, found: str, *, as_answer: bool) -> int:
     """Answer "how is it going?" from the records, with no request to a model."""
     from terret.app.looking import current_state
 
-    state: State = current_state(app, found)
+    state = current_state(app, found)
     lines, result = summary_lines(state), result_of(state)
+    if as_answer:  # the question itself changed, checked and spent nothing
+        bare = begin(
+            found, next(event for event in app.journal.events(found) if isinstance(event, RunCreated))
+        )
+        bare.stop = Stopped(status=Status.ANSWERED, reason=f"Answered from the records of run {found}.")
+        result = result_of(bare)
     if arguments.json or arguments.stream_json:
         answer = "\n".join(line.text for line in lines)
-        _print_result(
-            arguments, msgspec.structs.replace(result, answer=answer, status=status or result.status)
-        )
+        _print_result(arguments, msgspec.structs.replace(result, answer=answer))
     else:
         show([Line(f"Run {found}: {state.user_messages[0]}", Tone.QUIET), *lines])
-    return result.status
+    return EXIT_CODES.get(result.status, USAGE_EXIT_CODE)  # as for any resume of a live run
