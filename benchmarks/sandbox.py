@@ -32,7 +32,7 @@ async def measure(name, base):
     choice = time.perf_counter() - began
     (root := base / "workspace").mkdir()
     folders = {folder: base / folder for folder in ("scratch", "logs", "caches")}
-    sandbox = open_sandbox(backend, **folders, secrets=["sk-" + "0123456789" * 4])
+    sandbox = open_sandbox(backend, **folders, secrets={"sk-" + "0123456789" * 4: "[redacted KEY]"})
     confinement = Confinement(root=str(root), writable=(str(root),))
 
     async def timed(script):

@@ -48,4 +48,4 @@ def test_two_values_of_one_name_are_both_redacted(tmp_path):
 def test_a_secret_is_redacted_inside_json_too():
     redact = Redactor({"PASSWORD": 'a"b\\c12345'})
     assert redact(json.dumps(['a"b\\c12345'])) == '["[redacted PASSWORD]"]'
-    assert 'a"b\\c12345' in redact.values
+    assert 'a"b\\c12345' in redact.marks

@@ -69,7 +69,7 @@ def sandbox_in(
     logs: Path,
     project: Path,
     backend: Backend,
-    secrets: Sequence[str],
+    secrets: Mapping[str, str],
     environ: Mapping[str, str],
 ) -> Sandbox:
     scratch = folder / "scratch" / os.urandom(3).hex()
@@ -98,7 +98,7 @@ async def assemble(
         home, root, backend, remote=remote, readable=logs, hidden=state.contract.acceptance.hidden
     )
     checkpoints = checkpoints_of(home, root)
-    sandbox = sandbox_in(folder, logs[0], project, backend, redactor.values, environ)
+    sandbox = sandbox_in(folder, logs[0], project, backend, redactor.marks, environ)
     features = _features(policy, environ)
 
     def make_gate() -> Gate:
@@ -110,7 +110,7 @@ async def assemble(
             policy=policy,
             # The gate's logs may quote hidden tests, so they are not where the model can read.
             open_sandbox=partial(
-                sandbox_in, folder, folder / "gate-logs", project, backend, redactor.values, environ
+                sandbox_in, folder, folder / "gate-logs", project, backend, redactor.marks, environ
             ),
             folder=folder / "gate",
             cache=home.project(root) / "baselines",

@@ -31,7 +31,7 @@ async def verify(app: App, path: Path, flags: Options, on_progress: Callable[[st
         )
     folder = app.home.root / "verifying" / os.urandom(4).hex()
     folder.mkdir(parents=True)
-    secrets = redactor_for(app, app.folder, options).values
+    secrets = redactor_for(app, app.folder, options).marks
     project, checkpoints = app.home.project(app.folder), checkpoints_of(app.home, app.folder)
     try:
         return await verify_receipt(

@@ -118,10 +118,9 @@ class Redactor:
             for spelling in (value, json.dumps(value)[1:-1])
         }
         # Longest first, so that a secret inside another leaves no remainder.
-        self.values = tuple(sorted(marks, key=len, reverse=True))
-        self._marks = marks
+        self.marks = {value: marks[value] for value in sorted(marks, key=len, reverse=True)}
 
     def __call__(self, text: str) -> str:
-        for value in self.values:
-            text = text.replace(value, self._marks[value])
+        for value, mark in self.marks.items():
+            text = text.replace(value, mark)
         return text

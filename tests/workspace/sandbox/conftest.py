@@ -57,7 +57,7 @@ class Box:
         (self.user / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
         self.environ = {"PATH": os.environ["PATH"], "HOME": str(self.user), "LC_ALL": "C.UTF-8"}
         self.interpreter = "python3" if name == "container" else os.path.realpath(sys.executable)
-        self.secrets = []
+        self.secrets = {}
 
     @functools.cached_property
     def sandbox(self):

@@ -74,7 +74,7 @@ def test_secrets_are_redacted_wherever_the_stream_is_cut():
     chance, secrets = random.Random(1), ["abab", "abc-long", "c-l0", "xyx"]
     for _ in range(2000):
         data = "".join(chance.choices([*secrets, "a", "ab", "x", " "], k=8)).encode()
-        redactor, result, rest = Redactor(secrets), b"", data
+        redactor, result, rest = Redactor(dict.fromkeys(secrets, "[?]")), b"", data
         while rest:
             cut = chance.randint(1, 6)
             result, rest = result + redactor.feed(rest[:cut]), rest[cut:]
@@ -84,13 +84,13 @@ def test_secrets_are_redacted_wherever_the_stream_is_cut():
 
 
 async def test_a_log_is_redacted_and_can_be_read_but_not_changed_from_inside(box):
-    box.secrets = ["open-sesame"]
+    box.secrets = {"open-sesame": "[redacted WORD]"}
     outcome = await box.run("echo open-sesame; seq 50000; printf open-; sleep 0.02; echo sesame")
     log = Path(outcome.log).read_text()
-    assert log.count("[redacted]") == outcome.output.count("[redacted]") == 2
+    assert log.count("[redacted WORD]") == outcome.output.count("[redacted WORD]") == 2
     assert (
         await box.run(f"head -2 {outcome.log}; : 2>/dev/null > {outcome.log}")
-    ).output == "[redacted]\n1\n"
+    ).output == "[redacted WORD]\n1\n"
     assert Path(outcome.log).read_text() == log
 
 

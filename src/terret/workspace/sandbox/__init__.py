@@ -1,7 +1,7 @@
 """Runs commands so that they, and all that they start, stay within a confinement and die with the run."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from terret.core.ports import Sandbox
@@ -17,15 +17,15 @@ def open_sandbox(
     scratch: Path,
     logs: Path,
     caches: Path,
-    secrets: Sequence[str] = (),
+    secrets: Mapping[str, str] | None = None,
     environ: Mapping[str, str] = os.environ,
 ) -> Sandbox:
     """A sandbox that does no work until it is first used.
 
     `scratch` is its private folder, removed on close. `logs` receives long outputs whole, and `caches`
-    is the project's writable cache. The `secrets` are redacted from all output.
+    is the project's writable cache. In all output, each of the `secrets` is replaced by its mark.
     """
     from terret.workspace.sandbox.folders import Folders
     from terret.workspace.sandbox.runner import Runner
 
-    return Runner(backend, Folders(scratch, logs, caches), secrets, environ)
+    return Runner(backend, Folders(scratch, logs, caches), secrets or {}, environ)

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
 SHOWN_BYTES = 16_000
@@ -17,14 +17,14 @@ _ALL_WELL = re.compile(rb"\bPASSED\b|\.\.\. ok\b|^\s*ok\b|\xe2\x9c[\x93\x94]|---
 _MOST_LOOKS = 2_000
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_MASK = b"[redacted]"
 
 
 class Redactor:
     """Replaces secrets in a stream, wherever it is cut."""
 
-    def __init__(self, secrets: Sequence[str]) -> None:
-        self._secrets = sorted({os.fsencode(secret) for secret in secrets if secret}, key=len, reverse=True)
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self._marks = {os.fsencode(secret): os.fsencode(mark) for secret, mark in secrets.items() if secret}
+        self._secrets = sorted(self._marks, key=len, reverse=True)
         self._held = b""
 
     def feed(self, data: bytes) -> bytes:
@@ -46,7 +46,7 @@ class Redactor:
     def _mask(self, data: bytes) -> bytes:
         for secret in self._secrets:
             if secret[:1] in data:
-                data = data.replace(secret, _MASK)
+                data = data.replace(secret, self._marks[secret])
         return data
 
     def _unfinished(self, data: bytes) -> int:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -20,11 +20,11 @@ _LINGER_SECONDS = 0.05  # for helpers that end just after the shell, such as a p
 
 class Runner:
     def __init__(
-        self, backend: Backend, folders: Folders, secrets: Sequence[str], environ: Mapping[str, str]
+        self, backend: Backend, folders: Folders, secrets: Mapping[str, str], environ: Mapping[str, str]
     ) -> None:
         self._backend = backend
         self._folders = folders
-        self._secrets = tuple(secrets)
+        self._secrets = secrets
         self._environ = environ
         self._cells: Cells | None = None
         self._running: set[Job] = set()
@@ -91,7 +91,7 @@ class Runner:
     def _open_cells(self) -> "Cells":
         from terret.workspace.sandbox.cells import Cells
 
-        self._cells = self._cells or Cells(self._backend, self._folders, self._secrets, self._environ)
+        self._cells = self._cells or Cells(self._backend, self._folders, [*self._secrets], self._environ)
         return self._cells
 
     async def _begin(self, command: Command, confinement: Confinement, retry: bool = True) -> "Job":
@@ -127,7 +127,7 @@ class Runner:
         capture, refused = job.take()
         output = capture.text()
         for secret in filter(None, self._secrets):  # stripping terminal codes can join a secret's parts
-            output = output.replace(secret, "[redacted]")
+            output = output.replace(secret, self._secrets[secret])
         if job.lost:
             output += "\n[The process that watches this command was killed, and the command with it.]"
         while job.undone:
