@@ -12,7 +12,7 @@ from terret.core.messages import ModelInfo, Reply, ToolCall
 from terret.core.sandbox import SandboxReport
 from terret.core.setup import Setup
 from terret.core.status import Status
-from terret.core.tools import Effect
+from terret.core.tools import Effect, ToolResult
 from terret.core.verdict import Finding, Verdict
 from terret.kernel import actions
 from terret.kernel.decide import decide
@@ -147,3 +147,24 @@ def test_the_kernel_imports_nothing_that_reads_a_clock_file_or_socket():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 imported.add((getattr(node, "module", None) or node.names[0].name).split(".")[0])
     assert imported <= {"terret", "collections", "typing", "msgspec", "re", "zlib"}
+
+
+def exchange(text):
+    return [REQUESTED, CALLED, judged(), e.CallFinished(call=0, result=ToolResult(text))]
+
+
+def test_starting_the_same_job_again_and_again_is_a_stall():
+    events = [event for number in range(7) for event in exchange(f"[Job {number} runs in the background.]")]
+    assert decide(state_after(*events)).status is Status.STALLED
+
+
+def test_a_loop_through_the_gate_is_left_to_the_attempts():
+    attempt = [
+        *exchange("same"),
+        *exchange("same"),
+        REQUESTED,
+        CLAIMED,
+        verdict(Finding.NOT_MET),
+        e.SentBack(),
+    ]
+    assert decide(state_after(*attempt * 4)) == actions.AskModel()

@@ -153,6 +153,7 @@ def _sent_back(state: State, _: e.SentBack) -> None:
     feedback = state.verdict.feedback or state.verdict.reason
     state.unsent.append(f"[harness] The work was not accepted. Attempts left: {left}.\n{feedback}")
     state.claim = None
+    state.repetition = Repetition()  # the attempts bound a loop that goes through the gate
 
 
 def _stall_warned(state: State, event: e.StallWarned) -> None:
@@ -185,6 +186,7 @@ def _model_failed(state: State, event: e.ModelFailed) -> None:
         state.window_cap = conversation.context_tokens(state)
     else:
         state.trouble.failures += 1
+        state.trouble.garbled += event.fault is Fault.GARBLED
 
 
 def _model_switched(state: State, event: e.ModelSwitched) -> None:

@@ -10,8 +10,10 @@ LONGEST_CYCLE = 8
 WARN_AFTER = 3
 STALL_AFTER = 6
 
-# Timings, addresses and log names differ on every run of a command without being news.
-_NOISE = re.compile(r"\d\.\d+ ?m?s\b|\b\d+ ?ms\b|duration_ms:? [\d.]+|\bat 0x[0-9a-f]+|/logs/[\w.-]+")
+# Timings, addresses, job numbers and log names differ on every run of a command without being news.
+_NOISE = re.compile(
+    r"\d\.\d+ ?m?s\b|\b\d+ ?ms\b|duration_ms:? [\d.]+|\bat 0x[0-9a-f]+|\[Job \d+|/logs/[\w.-]+"
+)
 
 
 def without_noise(text: str) -> str:

@@ -77,6 +77,7 @@ class Trouble(Struct):
 
     failure: ModelFailed | None = None
     failures: int = 0
+    garbled: int = 0
     overflows: int = 0
     empty_replies: int = 0
 
