@@ -200,6 +200,20 @@ def test_a_kill_during_a_summary_loses_nothing(project, serve):
     assert SUMMARY in sent(server)
 
 
+def test_token_counts_that_make_no_sense_cause_no_compaction(project, serve):
+    steps = [calls(call("read", path="app.py", limit=n), usage={"input_tokens": 50_000}) for n in (1, 2)]
+    server = serve([*chatter(1, words=600), *steps, STOP])
+    project.run(server, "Work", "--context-window", 5000).expect("blocked", 5)
+    assert project.then("context")["breaks"] == []
+
+
+def test_the_report_claims_no_count_that_the_provider_did_not_give(project, serve):
+    server = serve([calls(bash("true"), usage=False), fail(400, "No")])
+    project.run(server, "Work").expect("failed", 9)
+    report = project.then("context")
+    assert (report["step"], report["input_tokens"], report["cache_hit_rate"]) == (2, 0, None)
+
+
 def test_a_small_model_is_told_where_it_is_and_what_must_pass(project, serve):
     server = serve([STOP])
     server.model = "compatible/qwen3:8b"
@@ -271,3 +285,14 @@ def test_the_router_model_is_asked_only_where_no_rule_decides_and_never_grants(p
     offered = [{tool["function"]["name"] for tool in server.requests[index]["tools"]} for index in (0, 2)]
     assert ["todo" in names for names in offered] == [False, plans]
     assert project.then("show")["contract"]["version"] == 1
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS[1:])
+def test_a_secret_in_signed_reasoning_is_redacted_and_breaks_no_later_request(project, serve, protocol):
+    secret = project.env["SERVICE_TOKEN"] = "tok-9f8e7d6c5b4a3210"
+    leaky = calls(bash(f"echo {secret}"), text=f"It is {secret}", reasoning=f"Use {secret}")
+    server = serve([leaky, *chatter(1), STOP, STOP], protocol)
+    project.run(server, "Work")
+    project.then("resume").expect("blocked", 5)
+    assert (secret in sent(server), server.refusals) == (False, [])
+    assert all(later.startswith(earlier[:-2]) for earlier, later in itertools.pairwise(server.bodies))

@@ -86,7 +86,9 @@ async def test_no_history_is_refused(project, serve, seed):
             result = await resume_run(app, run, how, flags, watch, interrupt=watch.interrupt)
         run = result.run
         assert [refusal for server in servers for refusal in server.refusals] == []
-        assert result.status is not Status.FAILED or "empty replies" in result.reason, result.reason
+        # The script may send so many useless replies in a row that the run is right to stop.
+        scripted = "empty replies" in result.reason or "MALFORMED_FUNCTION_CALL" in result.reason
+        assert result.status is not Status.FAILED or scripted, result.reason
     events = list(app.journal.events(run))
     assert sum(isinstance(event, ModelReplied) for event in events) > 20
     assert EpochCause.MODEL_CHANGE in {event.cause for event in events if isinstance(event, EpochOpened)}

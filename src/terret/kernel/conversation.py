@@ -84,8 +84,8 @@ def take_reply(state: State, reply: Reply) -> None:
     context = _context(state)
     if state.window_cap and int(context.ratio * context.estimate) > state.window_cap:
         state.window_cap = None  # the refusal that it was learnt from had another cause
-    if reply.usage.input_tokens and not reply.usage.estimated:
-        # Bounded both ways: some servers count only what they kept, and some count nonsense.
+    # Some servers count only what they kept, and some count nonsense.
+    if 0 < reply.usage.input_tokens <= 4 * context.estimate and not reply.usage.estimated:
         context.ratio = max(1.0, min(reply.usage.input_tokens / context.estimate, 2.5))
     if not reply.calls and not reply.text.strip() and reply.finish is not Finish.REFUSAL:
         state.trouble = Trouble(empty_replies=state.trouble.empty_replies + 1)

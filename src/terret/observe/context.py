@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from terret.core import events as e
-from terret.core.messages import Message, Reply, ToolMessage, ToolSpec
+from terret.core.messages import Message, Reply, ToolMessage, ToolSpec, Usage
 from terret.core.tokens import message_tokens, prefix_tokens, text_tokens
 from terret.kernel.fold import replay_steps
-from terret.kernel.state import Context, State
+from terret.kernel.state import Context
 from terret.observe.text import Line, Tone
 
 _CACHE_LIFETIME = 300.0
@@ -42,38 +42,33 @@ class ContextReport(Struct, kw_only=True):
 
 
 def context_report(run: str, events: Iterable[e.Event], step: int | None) -> ContextReport:
-    report, sent = ContextReport(), 0
+    report, sent, replies, last_input = ContextReport(), 0, 0, 0
     context: Context | None = None
     cause, last_reply, total, cached = None, 0.0, 0, 0
     for event, state in replay_steps(run, events):
         if isinstance(event, e.EpochOpened) and event.cause in _CAUSES:
             cause = _CAUSES[event.cause] + (f": {event.detail}" if event.detail else "")
         elif isinstance(event, e.ModelRequested):
-            if step is not None and report.step >= step:
+            if step is not None and replies >= step:
                 break
-            assert state.context is not None
+            assert state.context and state.model
+            report.model, report.window = state.model.name, state.model.context_window
+            report.step, report.input_tokens, report.cached_tokens = replies + 1, 0, 0
             context, sent = state.context, len(state.context.window)
         elif isinstance(event, e.ModelReplied):
-            usage = event.reply.usage
-            if cause is None and cached and usage.cached_tokens < report.input_tokens / 2:
+            usage = Usage() if event.reply.usage.estimated else event.reply.usage
+            if cause is None and cached and usage.input_tokens and usage.cached_tokens < last_input / 2:
                 cause = _providers_miss(event.at - last_reply)
-            _note_reply(report, event.reply, state, cause)
-            cause, last_reply = None, event.at
+            if cause:
+                report.breaks.append(CacheBreak(report.step, cause))
+            report.input_tokens, report.cached_tokens = usage.input_tokens, usage.cached_tokens
+            cause, last_reply, last_input, replies = None, event.at, usage.input_tokens, replies + 1
             total, cached = total + usage.input_tokens, cached + usage.cached_tokens
     report.cache_hit_rate = round(cached / total, 4) if total else None
     if context:
         report.system, report.tools, report.messages = context.system, context.tools, context.window[:sent]
         report.parts = _parts(context, report.messages)
     return report
-
-
-def _note_reply(report: ContextReport, reply: Reply, state: State, cause: str | None) -> None:
-    assert state.model is not None
-    report.step += 1
-    report.model, report.window = state.model.name, state.model.context_window
-    report.input_tokens, report.cached_tokens = reply.usage.input_tokens, reply.usage.cached_tokens
-    if cause:
-        report.breaks.append(CacheBreak(report.step, cause))
 
 
 def _providers_miss(pause: float) -> str:
@@ -103,9 +98,9 @@ def context_lines(report: ContextReport) -> list[Line]:
     lines = [Line(f"Step {report.step}, {report.model}, window of {report.window:,} tokens", Tone.STRONG)]
     lines += [Line(f"  {name:<28}{size:>9,}  {size / total:>4.0%}") for name, size in report.parts.items()]
     lines.append(Line(f"  {'in all, by estimate':<28}{total:>9,}"))
-    lines.append(
-        Line(f"  {'as the provider counted':<28}{report.input_tokens:>9,}  ({report.cached_tokens:,} cached)")
-    )
+    if report.input_tokens:
+        counted = f"{report.input_tokens:>9,}  ({report.cached_tokens:,} cached)"
+        lines.append(Line(f"  {'as the provider counted':<28}{counted}"))
     rate = "unknown" if report.cache_hit_rate is None else f"{report.cache_hit_rate:.1%}"
     lines += [Line(""), Line(f"Cache hit rate of the run: {rate}", Tone.STRONG)]
     return lines + (

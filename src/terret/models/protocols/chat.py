@@ -189,7 +189,7 @@ class Chat(Wire):
     history_key = "messages"
     reader = ChatReader
     max_tools = 128
-    optional = ("stream_options", "prompt_cache_key", "response_format", "cache_control")
+    optional: tuple[str, ...] = ("stream_options", "prompt_cache_key", "response_format", "cache_control")
 
     def __init__(self, model: str, quirks: Quirks, effort: Effort | None) -> None:
         super().__init__(model, quirks, effort)
