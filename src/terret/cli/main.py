@@ -44,5 +44,5 @@ def _open_closed_streams() -> None:
 
 
 def _fail(message: str, code: int) -> int:
-    Screen(sys.stderr).show([Line(f"terret: {message}")])
+    Screen(sys.stderr).show([Line(f"terret: {message}")], wrap=False)  # it may hold a command to copy
     return code

@@ -53,10 +53,7 @@ def detect(data: bytes) -> Encoding | None:
             return marked
     if b"\0" in data[:8192]:
         return _unmarked_utf16(data[:8192]) or _utf8_with_stray_nuls(data[:8192])
-    if data.isascii():
-        return Encoding()
-    with suppress(UnicodeDecodeError):
-        data.decode()
+    if data.isascii() or _is_utf8(data):
         return Encoding()
     if len(re.findall(_CONTROLS.encode(), data[:8192])) * 20 > len(data[:8192]):
         return None
@@ -66,6 +63,16 @@ def detect(data: bytes) -> Encoding | None:
     if len(re.findall(r"[^\x00-\x7f]", text)) >= 3 * undecoded:
         return Encoding()  # UTF-8 with a few stray bytes
     return Encoding(_declared(data, sample) or _guess(sample))
+
+
+def _is_utf8(data: bytes) -> bool:
+    """A piece at a time: one emoji makes a text take four bytes for every character."""
+    decoder, piece = codecs.getincrementaldecoder("utf-8")(), 1 << 16
+    with suppress(UnicodeDecodeError):
+        for start in range(0, len(data), piece):
+            decoder.decode(data[start : start + piece], final=start + piece >= len(data))
+        return True
+    return False
 
 
 def _telling_lines(data: bytes) -> bytes:

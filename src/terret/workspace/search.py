@@ -17,7 +17,15 @@ from terret.workspace.programs import run_program, system_program
 SECONDS = 30.0
 _BATCH_BYTES = 100_000  # of arguments, well within every system's limit
 _MAX_RIPGREP_BYTES = 256 << 20  # ripgrep holds a whole line in memory
-_RIPGREP_OPTIONS = ("--no-config", "--no-messages", "--text", "--null", "--crlf", "--color=never")
+_RIPGREP_OPTIONS = (
+    "--no-config",
+    "--no-mmap",
+    "--no-messages",
+    "--text",
+    "--null",
+    "--crlf",
+    "--color=never",
+)
 _PLAIN_LINE = r"^[^\x00\r]*$"  # invalid UTF-8 matches no class
 Places = dict[str, list[tuple[int, int]]]  # by file: the line, and the column in bytes of UTF-8
 

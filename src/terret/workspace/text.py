@@ -9,7 +9,8 @@ from typing import BinaryIO, NamedTuple
 from terret.workspace.charsets import Encoding, detect
 from terret.workspace.diffs import differences, split_lines
 
-SAMPLE_BYTES = 16 << 20  # an encoding is told from this much of a file
+_WHOLE_BYTES = 16 << 20  # a file that can be edited has its encoding told from all of it, as an edit does
+_SAMPLE_BYTES = 1 << 20
 
 
 class Edit(NamedTuple):
@@ -96,12 +97,12 @@ class Lines:
         """Reading ends at a line that runs on past `follow` characters, and sets `abandoned`."""
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
-        head = file.read(min(size, SAMPLE_BYTES))
+        head = file.read(size if size <= _WHOLE_BYTES else _SAMPLE_BYTES)
         encoding = detect(head)
         if encoding is None:
             raise UnicodeError("a binary file")
         self.encoding = encoding
-        sample = head[: 1 << 20].decode(encoding.codec, "replace")
+        sample = head[:_SAMPLE_BYTES].decode(encoding.codec, "replace")
         self._newline = "\r" if _ends_lines_with_returns(sample) and b"\n" not in head else "\n"
         self._longest = longest
         self._follow = follow

@@ -69,6 +69,19 @@ async def test_an_endless_line_takes_bounded_memory(desk):
     assert peak < 2 * MAX_FILE_BYTES
 
 
+@pytest.mark.parametrize(("megabytes", "most"), [(8, 20), (17, 12)])
+async def test_a_page_of_a_long_log_does_not_take_the_memory_of_all_its_text(desk, megabytes, most):
+    line = f"😀 {'a' * 1018}\n".encode()
+    (desk.root / "long.log").write_bytes(line * 1024 * megabytes)
+    tracemalloc.start()
+    try:
+        page = await desk.call("read", path="long.log", offset=3, limit=1)
+        assert tracemalloc.get_traced_memory()[1] < most << 20
+    finally:
+        tracemalloc.stop()
+    assert page.text.startswith("3\t😀 a")
+
+
 async def test_what_is_not_text_is_described_and_never_hangs(desk):
     put(desk.root, {"a.bin": b"\0\0\1\2", "sub/b": ""})
     os.mkfifo(desk.root / "pipe")
