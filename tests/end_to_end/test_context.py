@@ -235,6 +235,11 @@ def test_an_outage_is_ridden_out_and_retry_after_is_obeyed(project, serve):
     assert again["at"] - trail[failed]["at"] >= 1
 
 
+def test_a_garbled_reply_after_an_outage_is_asked_for_again(project, serve):
+    server = serve([fail(503), fail(503), fail(400, "tool_use_failed"), say("Because.")])
+    project.run(server, "Why?").expect("answered", 0)
+
+
 def test_an_outage_that_outlasts_the_time_budget_fails(project, serve):
     server = serve([fail(503, headers={"Retry-After": "3600"})])
     assert "time budget" in project.run(server, "Why?", "--max-time", 600).expect("failed", 9)["reason"]

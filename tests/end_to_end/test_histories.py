@@ -60,6 +60,15 @@ class Interrupter(Observer):
             self.interrupt.set()
 
 
+def has_covered_enough(events):
+    epochs = [event for event in events if isinstance(event, EpochOpened)]
+    return (
+        sum(isinstance(event, ModelReplied) for event in events) > 20
+        and any(epoch.cause is EpochCause.MODEL_CHANGE for epoch in epochs)
+        and any(epoch.detail for epoch in epochs)
+    )
+
+
 @pytest.mark.parametrize(
     "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(2, 16))]
 )
@@ -75,7 +84,9 @@ async def test_no_history_is_refused(project, serve, seed):
         environ |= server.environ
     models = [(server.model, server.url) for server in servers] + [("deepseek/scripted", servers[0].url)]
     app, run = App(project.root, environ), None
-    for _ in range(14):
+    for sitting in range(60):
+        if sitting >= 14 and has_covered_enough(list(app.journal.events(run))):
+            break
         model, url = chance.choice(models)
         flags = Options(model=model, base_url=url, context_window=chance.choice([WINDOW, WINDOW * 2]))
         watch = Interrupter(chance.randint(3, 70))
@@ -89,7 +100,4 @@ async def test_no_history_is_refused(project, serve, seed):
         # The script may send so many useless replies in a row that the run is right to stop.
         scripted = "empty replies" in result.reason or "MALFORMED_FUNCTION_CALL" in result.reason
         assert result.status is not Status.FAILED or scripted, result.reason
-    events = list(app.journal.events(run))
-    assert sum(isinstance(event, ModelReplied) for event in events) > 20
-    assert EpochCause.MODEL_CHANGE in {event.cause for event in events if isinstance(event, EpochOpened)}
-    assert any(isinstance(event, EpochOpened) and event.detail for event in events)
+    assert has_covered_enough(list(app.journal.events(run)))

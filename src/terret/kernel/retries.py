@@ -22,7 +22,9 @@ def next_after_trouble(state: State) -> Action | None:
         return None
     if failure.fault is Fault.OVERFLOW and trouble.overflows <= _MOST_OVERFLOWS:
         return OpenEpoch(EpochCause.OVERFLOW)
-    pause = retry_pause(failure, trouble.failures, proven=state.model_answered)
+    # A garbled reply gets its few tries even when it follows an outage.
+    failures = trouble.garbled if failure.fault is Fault.GARBLED else trouble.failures
+    pause = retry_pause(failure, failures, proven=state.model_answered)
     if pause is None:
         return _give_way(state, failure.message)
     if _fallback(state) and (trouble.failures >= _FEW_TRIES or pause > _LONGEST_PAUSE):
