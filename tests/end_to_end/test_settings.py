@@ -214,3 +214,19 @@ def test_known_secrets_reach_neither_the_model_nor_the_records(project, serve):
     assert [
         path for path in project.home.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()
     ] == []
+
+
+def test_secrets_in_an_address_are_sent_but_not_remembered(project, serve):
+    server = serve(lambda _: call("give_up", reason="-"))
+    url = server.url.replace("//", "//me:hunter2@") + "?api-version=1&key=hunter2"
+    project.terret("run", "Fix it", *MODEL, url)
+    project.then("resume")
+    project.env["TERRET_BASE_URL"] = url
+    project.then("resume")
+    assert [path.partition("?")[2] for path in server.paths] == [
+        "api-version=1&key=hunter2",
+        "api-version=1",
+        "api-version=1&key=hunter2",
+    ]
+    assert ["authorization" in headers for headers in server.headers] == [True, False, True]
+    assert "hunter2" not in project.then("show").out

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from terret.app.options import ADDED_TO, Options, leaves_address_behind
+from terret.app.options import ADDED_TO, Options, leaves_address_behind, without_secrets
 from terret.app.settings import read_text, with_checked_rules
 from terret.core.contract import Contract, QuoteCheck, SchemaCheck
 from terret.core.setup import Setup
@@ -86,6 +86,8 @@ def setup_with_options(setup: Setup, options: Options) -> Setup:
         setup = replace(setup, base_url=None)
     if options.model and options.model != setup.model:
         setup = replace(setup, context_window=None)
+    if options.base_url:
+        options = replace(options, base_url=without_secrets(options.base_url))
     return replace(setup, roles=setup.roles | (options.roles or {}), **_picked(_SETUP, options.given()))
 
 

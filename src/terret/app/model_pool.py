@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from terret.app.options import Options, provider_of
+from terret.app.options import Options, provider_of, without_secrets
 from terret.core.errors import Fault, ModelError, UsageError
 from terret.core.messages import ModelInfo
 from terret.core.ports import Model
@@ -31,9 +31,12 @@ class ModelPool:
         if name not in self._open:
             setup, main = self._setup, name == self._setup.model
             shares_address = provider_of(name) in (provider_of(setup.model), "compatible")
+            # The setup has the address without its secrets. They come from wherever it is given again.
+            given = self._settings.base_url
+            address = given if given and without_secrets(given) == setup.base_url else setup.base_url
             self._open[name] = open_model(
                 name,
-                base_url=setup.base_url if shares_address else None,
+                base_url=address if shares_address else None,
                 providers=self._settings.providers or {},
                 models=self._settings.models or {},
                 context_window=setup.context_window if main else None,

@@ -82,6 +82,7 @@ _LISTS = {
     "known_failures",
     "junit",
 }
+_SECRET_PARAMETER = re.compile(r"(?i)[^=]*(key|token|secret|sig|pass|auth|code)")
 _CHOICES = {
     "on_ask": "wait or deny",
     "mode": "plan, default, ask or unconfined",
@@ -174,6 +175,13 @@ def layered(lower: Options, upper: Options) -> Options:
 
 def provider_of(model: str) -> str:
     return model.partition("/")[0].lower()
+
+
+def without_secrets(address: str) -> str:
+    """Fit for a run to remember: with no password, and no key in its query."""
+    start, _, query = address.partition("?")
+    kept = [pair for pair in query.split("&") if pair and not _SECRET_PARAMETER.match(pair)]
+    return re.sub(r"//[^/]*@", "//", start, count=1) + (f"?{'&'.join(kept)}" if kept else "")
 
 
 def leaves_address_behind(old: str | None, new: str | None) -> bool:

@@ -80,7 +80,8 @@ async def resume_run(
         if contract.acceptance != state.contract.acceptance:
             preflight(contract.acceptance, Path(state.workspace), app.environ)
         stand_in = StandIn() if setup.model == StandIn.info.name else None
-        models = ModelPool(setup, settings.options, app.environ, stand_in)
+        options = replace(settings.options, base_url=flags.base_url or settings.options.base_url)
+        models = ModelPool(setup, options, app.environ, stand_in)
         infos = _model_infos(
             models, state, setup, needs_model=bool(events) and isinstance(events[-1], UserSaid)
         )
@@ -115,7 +116,7 @@ def _setup(app: App, state: State, settings: Settings, flags: Options) -> Setup:
     setup = setup_with_options(setup, Options(model=changed.get("model"), base_url=changed.get("base_url")))
     setup = setup_with_options(setup, flags)
     if setup.base_url is None and setup.model != state.setup.model:
-        setup = replace(setup, base_url=app.environ.get("TERRET_BASE_URL") or None)
+        setup = setup_with_options(setup, Options(base_url=app.environ.get("TERRET_BASE_URL") or None))
     return replace(setup, ambient=now, trusted=settings.trusted)
 
 

@@ -11,7 +11,7 @@ from terret.app.app import App
 from terret.app.contracts import setup_with_options, with_options
 from terret.app.model_pool import ModelPool
 from terret.app.notify import notify
-from terret.app.options import STANDING, Options, layered
+from terret.app.options import STANDING, Options, layered, without_secrets
 from terret.app.settings import load_settings, with_checked_rules
 from terret.app.sitting import Sitting, backend_for, drive, redactor_for, with_endpoints
 from terret.core.contract import Contract
@@ -91,7 +91,8 @@ async def start_run(
 
 
 def ambient(settings: Options) -> dict[str, str]:
-    return {name: value for name, value in settings.given().items() if name in ("model", "base_url")}
+    named = {"model": settings.model, "base_url": without_secrets(settings.base_url or "")}
+    return {name: value for name, value in named.items() if value}
 
 
 def _check_folder(app: App) -> None:
