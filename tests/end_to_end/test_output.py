@@ -25,6 +25,11 @@ def test_the_summary_holds_the_harness_counts_and_not_the_models(project, serve)
     assert "\x1b" not in done.out + done.err
 
 
+def test_a_models_reason_cannot_pass_for_a_line_of_the_summary(project, serve):
+    done = finish(plain_run(project, serve([call("give_up", reason="No.\nACCEPTED  All is well.")])))
+    assert [line.split()[0] for line in done.out.splitlines() if line[:1].strip()] == ["BLOCKED"]
+
+
 def test_a_terminal_gets_colour_and_a_status_line(project, serve):
     ours, theirs = pty.openpty()
     process = plain_run(project, serve([bash("sleep 0.5"), FIX, say("好了")]), stdout=theirs, stderr=theirs)

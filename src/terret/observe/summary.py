@@ -36,9 +36,15 @@ def tone_of(status: Status) -> Tone:
     return _TONES.get(status, Tone.WARNING)
 
 
+def headline(result: Result) -> Line:
+    """A reason may quote the model, whose lines must not pass for the summary's own."""
+    reason = result.reason.strip().replace("\n", "\n    │ ")
+    return Line(f"{result.status.upper()}  {reason}".rstrip(), tone_of(result.status))
+
+
 def summary_lines(state: State) -> list[Line]:
     result = result_of(state)
-    lines = [Line(f"{result.status.upper()}  {result.reason}".rstrip(), tone_of(result.status))]
+    lines = [headline(result)]
     lines += indented(result.detail, "    ", most=200)
     changes = [f"{_KIND_MARKS[c.kind]} {c.path}" for c in (state.stop.changes if state.stop else ())]
     if len(changes) > _MOST_PATHS:

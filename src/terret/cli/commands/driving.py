@@ -20,7 +20,7 @@ from terret.features.intent.rules import asks_for_status
 from terret.kernel.fold import begin
 from terret.kernel.result import Result, result_of
 from terret.kernel.waits import awaits_answer
-from terret.observe.summary import summary_lines
+from terret.observe.summary import headline, summary_lines
 from terret.observe.text import Line, Tone, indented
 
 _Driver = Callable[[Progress, asyncio.Event], Awaitable[Result]]
@@ -97,7 +97,7 @@ def _drive(arguments: Namespace, driver: _Driver) -> int:
     result = asyncio.run(_with_signals(driver, progress))
     if arguments.json or arguments.stream_json:
         _print_result(arguments, result)
-        progress.screen.show([Line(f"{result.status.upper()}  {result.reason}", Tone.STRONG)])
+        progress.screen.show([headline(result)])
     else:
         assert progress.state is not None
         on_screen = progress.screen.live and sys.stdout.isatty() and progress.shown_answer == result.answer
