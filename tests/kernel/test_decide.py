@@ -168,3 +168,10 @@ def test_a_loop_through_the_gate_is_left_to_the_attempts():
         e.SentBack(),
     ]
     assert decide(state_after(*attempt * 4)) == actions.AskModel()
+
+
+def test_an_outage_makes_no_more_requests_than_there_are_steps():
+    failure, answered = e.ModelFailed(fault=Fault.OVERLOAD, message="Down."), e.ModelReplied(reply=Reply())
+    tight = e.ContractAmended(contract=Contract(version=2, goal="Work", budget=Budget(steps=4)))
+    assert isinstance(decide(state_after(tight, answered, failure, failure)), actions.AskModel)
+    assert decide(state_after(tight, answered, failure, failure, failure)).status is Status.FAILED

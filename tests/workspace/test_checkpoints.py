@@ -68,6 +68,13 @@ async def test_an_empty_folder_is_exported_but_is_no_change(checkpoints, root, t
     assert await checkpoints.changes(before, after) == []
 
 
+async def test_a_large_file_and_its_copy_come_back_whole(checkpoints, root):
+    content = random.Random(0).randbytes(3 << 20)
+    put(root, {"large": content, "copy": content})
+    taken = await checkpoints.take()
+    assert await checkpoints.read(taken, "large") == await checkpoints.read(taken, "copy") == content
+
+
 async def test_the_id_of_known_files_never_changes(checkpoints, root):
     put(root, {"a.txt": "one\n", "b/c.txt": "two\n"})
     assert await checkpoints.take() == "da97640b2bec88abe0baf14f122a7a6cefffc226db32c9a3cb718e340cd9bbd8"

@@ -29,8 +29,11 @@ def next_after_trouble(state: State) -> Action | None:
         return _give_way(state, failure.message)
     if _fallback(state) and (trouble.failures >= _FEW_TRIES or pause > _LONGEST_PAUSE):
         return _give_way(state, failure.message)
-    if state.spent.seconds + pause >= state.contract.budget.seconds:
+    budget = state.contract.budget
+    if state.spent.seconds + pause >= budget.seconds:
         return _give_way(state, f"{failure.message} Another try would not fit in the time budget.")
+    if state.spent.steps + trouble.failures >= budget.steps:
+        return _give_way(state, f"{failure.message} Another try would be more requests than --max-steps.")
     return AskModel(pause)
 
 

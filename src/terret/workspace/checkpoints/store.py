@@ -11,6 +11,7 @@ from terret.core.errors import MachineError, UsageError
 
 FORMAT = 1
 _LOG_BYTES = 4 << 20
+_STREAMED_BYTES = 1 << 20
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS objects (id BLOB NOT NULL UNIQUE, content BLOB NOT NULL);
@@ -85,7 +86,14 @@ class Store:
 
     def put_all(self, hashed: list[tuple[bytes, bytes]]) -> None:
         self.begin()
-        self._db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?)", hashed)
+        small = (pair for pair in hashed if len(pair[1]) <= _STREAMED_BYTES)
+        self._db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?)", small)
+        for digest, content in hashed:
+            # SQLite would copy a bound value twice.
+            if len(content) > _STREAMED_BYTES and not self.has(digest):
+                row = self._db.execute("INSERT INTO objects VALUES (?, zeroblob(?))", (digest, len(content)))
+                with self._db.blobopen("objects", "content", row.lastrowid or 0) as blob:
+                    blob.write(content)
 
     def has(self, digest: bytes) -> bool:
         return self._db.execute("SELECT 1 FROM objects WHERE id = ?", (digest,)).fetchone() is not None
