@@ -130,7 +130,7 @@ class Registries:
 
 async def _run(cell: Cell, script: str) -> str:
     everything_by_proxy = {"NO_PROXY": "", "no_proxy": ""}
-    job = Job(cell, Command(script=script, timeout=_TRIAL_SECONDS, env=everything_by_proxy), Redactor(()))
+    job = Job(cell, Command(script=script, timeout=_TRIAL_SECONDS, env=everything_by_proxy), Redactor({}))
     await job.start()
     try:
         await job.shell_ended.wait()
