@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from terret.core.access import Ruling
 from terret.policy.rules import check_rule
 from terret.policy.shell import MAX_CHARACTERS, MAX_NESTING, MAX_STEPS
 
@@ -255,3 +256,15 @@ def test_mangled_commands_are_judged_without_an_error(unchanging):
         decision = unchanging.bash("".join(text), deny=["send(data/**)", "write(docs/**)"])
         assert decision.ruling == "allow" or decision.reason
         assert all(map(check_rule, decision.grants))
+
+
+def test_in_tmp_only_what_leads_to_the_workspace_is_outside(project):
+    assert project.bash("echo > /tmp/notes.txt; mkdir /tmp/some-build").ruling is Ruling.ALLOW
+    assert project.bash("echo > ../beside.txt").grants == (f"write({project.root.parent}/**)",)
+
+
+@pytest.mark.parametrize("command", ["git add -A", "git add .", "git commit -am x", "git stash"])
+def test_git_may_not_record_a_hidden_folder_as_deleted(project, command):
+    assert project.bash(command, deny=["read(data/**)"]).ruling is Ruling.DENY
+    assert project.bash(command, deny=["read(.env)"]).ruling is Ruling.ALLOW
+    assert project.bash("git add app.py && git commit -m x", deny=["read(data/**)"]).ruling is Ruling.ALLOW

@@ -77,7 +77,7 @@ def test_a_worktree_inside_terrets_home_can_commit(project, tmp_path):
 def test_a_subfolder_of_a_repository_can_commit(project):
     confinement = project.at(project.root / "src").confinement()
     assert set(confinement.writable) == project.paths("src", ".git")
-    assert set(confinement.read_only) == project.paths(".git/hooks", ".git/config")
+    assert set(confinement.read_only) == project.paths(project.root, ".git/hooks", ".git/config")
 
 
 def test_no_write_grant_opens_terrets_own_files(project, tmp_path):

@@ -149,9 +149,21 @@ class CommandJudge:
             yield self._weighty(
                 "wide deletion", f"{_shown(call.argv)} deletes {lost}", self._rule_for(call, deeds)
             )
+        if deeds.stages_all and (masked := self._masked_and_tracked()):
+            cause = f"Git takes the hidden {masked} for changed or deleted, so name the files to add or stash"
+            yield denied("hidden from git", cause)
         for source, target in zip(deeds.moves, deeds.writes, strict=False):
             self._origins[self._absolute(folder, target)] = self._absolute(folder, source)
         yield allowed(permit)
+
+    def _masked_and_tracked(self) -> str | None:
+        territory, book = self._territory, self._book
+        globs = (*book.deny.globs[Verb.READ], *book.ask.globs[Verb.READ])
+        paths = (path for each in globs for path in territory.scanner.matches(each))
+        for path in filter(territory.is_tracked, paths) if book.mode is not Mode.UNCONFINED else ():
+            if territory.judge_read(path, book, Use.PROGRAM, waived=True).ruling is not Ruling.ALLOW:
+                return territory.name(path)
+        return None
 
     def _judge_name(self, call: Call, deeds: Deeds) -> Iterator[Decision]:
         argv, book = call.argv, self._book
@@ -299,7 +311,12 @@ class CommandJudge:
         territory = self._territory
         if territory.inside(path) or within(territory.root, path):
             return False
-        if not any(within(path, folder) for folder in _SANDBOX_OWN):
+        own = next((folder for folder in _SANDBOX_OWN if within(path, folder)), None)
+        if own is None:
+            return False
+        # A folder in /tmp that leads to the workspace or to the user's home is this machine's.
+        top = os.path.join(own, os.path.relpath(path, own).partition("/")[0])
+        if within(territory.root, top) or within(os.path.realpath(os.path.expanduser("~")), top):
             return False
         ruled = any(
             rules.path(verb, path) for rules in (self._book.deny, self._book.ask) for verb in _CHANGES

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from terret.core.contract import Limits, Mode
 from terret.core.sandbox import Confinement, SandboxReport
-from terret.policy.paths import Territory
+from terret.policy.paths import TEMP_FOLDERS, Territory
 from terret.policy.patterns import Glob, host_matches, split_address, within
 from terret.policy.rulebook import Rulebook
 from terret.policy.rules import INSTALLERS, LOOPBACK, Rule, Verb
@@ -51,7 +51,7 @@ class Confiner:
         return Confinement(
             root=territory.root,
             writable=tuple(writable),
-            read_only=tuple(sorted({*read_only, *filter(os.path.exists, territory.readable)})),
+            read_only=tuple(sorted({*read_only, *self._shown(book, opened, hidden)})),
             create_only=tuple(create_only),
             hidden=tuple(hidden),
             hosts=hosts,
@@ -62,6 +62,25 @@ class Confiner:
             installers=tuple(name for name in INSTALLERS if _may_install(name, book)),
             limits=limits,
         )
+
+    def _shown(self, book: Rulebook, opened: list[str], hidden: list[str]) -> Iterator[str]:
+        """What commands must see, although it may lie in the private /tmp or in Terret's home."""
+        territory = self._territory
+        yield from filter(os.path.exists, territory.readable)
+        granted = (
+            path
+            for glob in book.allow.globs[Verb.READ]
+            if any(within(glob.base, folder) for folder in TEMP_FOLDERS)
+            for path in territory.scanner.matches(glob)
+        )
+        paths = [path for path in granted if not any(within(path, each) for each in hidden)]
+        # Git would take the files beside a workspace that is a subfolder for deleted.
+        paths += [territory.repository.top] if territory.repository else []
+        for path in paths:
+            barred = book.deny.path(Verb.READ, path) or book.ask.path(Verb.READ, path)
+            covered = any(within(path, each) for each in opened)
+            if not (barred or covered or path in TEMP_FOLDERS):
+                yield path
 
     def _unreadable(self, book: Rulebook) -> Iterator[tuple[Rule, str]]:
         """What the user's own rules keep commands from reading."""

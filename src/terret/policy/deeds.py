@@ -19,6 +19,7 @@ class Deeds(Struct, kw_only=True):
     deletes: list[str] = []
     recursive: bool = False
     discards: str = ""  # the work that it throws away wholesale
+    stages_all: bool = False  # git records every change in the workspace
     hosts: list[str] = []  # UNKNOWN for a host that the words do not give
     installer: str = ""
     publishes: bool = False

@@ -84,7 +84,13 @@ def _note_transfer(action: str, arguments: Arguments, repository: Repository | N
 def _note_changes(action: str, arguments: Arguments, deeds: Deeds) -> None:
     operands = arguments.operands
     everything = {".", "./", ":/", "*"} & set(operands)
-    if action == "clean" and not arguments.has("-n --dry-run"):
+    if action == "add":
+        deeds.stages_all = bool(everything) or (not operands and arguments.has("-A --all -u --update"))
+    elif action == "commit":
+        deeds.stages_all = arguments.has("-a --all")
+    elif action == "stash" and arguments.first in ("", "push", "save"):
+        deeds.stages_all = bool(everything) or len(operands) < 2 or arguments.first == "save"
+    elif action == "clean" and not arguments.has("-n --dry-run"):
         deeds.deletes, deeds.recursive = operands, True
         deeds.discards = "" if operands and not everything else "untracked files"
     elif action == "reset" and arguments.has("--hard"):

@@ -18,6 +18,7 @@ from terret.policy.rules import Rule, Verb
 from terret.policy.scan import Scanner
 from terret.policy.secrets import HOME_SECRETS, holds_secret
 
+TEMP_FOLDERS = ("/tmp", "/private/tmp", "/var/tmp")
 _LIBRARIES = (
     r"/usr/(?!local/(etc|var)/)|/nix/store/|/opt/homebrew/(Cellar|lib|include)/"
     r"|.*/(site-packages|dist-packages|node_modules|lib/python3[.\d]*|go/pkg/mod|\.m2/repository)(/|$)"

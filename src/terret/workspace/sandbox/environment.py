@@ -29,6 +29,7 @@ _UNATTENDED = {
     **dict.fromkeys(("EDITOR", "VISUAL"), "false"),
     **dict.fromkeys(("GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),  # keeps the message that git proposes
     "GIT_TERMINAL_PROMPT": "0",
+    "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # a workspace is a mount, and its repository may begin above it
     "TERM": "dumb",
     "PYTHONUNBUFFERED": "1",  # or a job's output would not show until it ends
     "npm_config_update_notifier": "false",

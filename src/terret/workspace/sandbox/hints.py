@@ -64,6 +64,8 @@ def explain(
         hints += _connections(evidence, layout)
     if evidence.code != 0:
         hints += _variables(evidence, layout, environ)
+    if report.binds_views and evidence.code != 0 and "No such file" in evidence.output:
+        hints += _unseen(evidence, layout)
     return tuple(dict.fromkeys(hints))[:_MOST_HINTS]
 
 
@@ -131,6 +133,14 @@ def _paths(evidence: Evidence, layout: Layout, report: SandboxReport) -> Iterato
                     folder = path if re.search("mkdir|directory", line) else os.path.dirname(path)
                     glob = _short(os.path.join(folder, "**"), layout)
                     yield f"The sandbox cannot create {shown}. The grant write({glob}) would allow it."
+
+
+def _unseen(evidence: Evidence, layout: Layout) -> Iterator[str]:
+    lines = "\n".join(line for line in evidence.output.split("\n") if "No such file" in line)
+    for path in dict.fromkeys(_ABSOLUTE.findall(lines)[:200]):
+        region = next(each for each in (path, *parents(path)) if each in layout.regions)
+        if region == "/" and path.startswith(("/tmp/", "/var/tmp/")) and os.path.exists(path):
+            yield f"{path} is outside the sandbox's own temp folder. The grant read({path}) would show it."
 
 
 def _is_write_refused(path: str, denial: re.Match[str], layout: Layout, report: SandboxReport) -> bool:

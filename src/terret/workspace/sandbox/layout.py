@@ -115,6 +115,12 @@ class Layout:
     def _show_view(self, folder: str, carried: tuple[str, ...]) -> None:
         self._carried = stage(self.root, folder, carried, mount=self.binds)
         self.regions.update({path: self.access(path) for path in self._carried})
+        # Where Terret's home lies in the workspace, the copy lacks it, and with it the sandbox's own folders.
+        for path in self.confinement.hidden:
+            if within(path, self.root) and within(self.folders.scratch, path):
+                if self.binds:
+                    stage(self.root, folder, (os.path.relpath(path, self.root),), mount=True)
+                self._carried.append(path)
         if self.binds:
             return
         for path, access in list(self.regions.items()):
