@@ -8,7 +8,7 @@ import pytest
 
 from support.court import (
     APP,
-    BOTH_SANDBOXES,
+    EACH_SANDBOX,
     FIX,
     JS_FIX,
     NODE,
@@ -40,7 +40,7 @@ def said(verdict):
     return " ".join((verdict.reason, *verdict.notes))
 
 
-@pytest.mark.parametrize("sandbox", BOTH_SANDBOXES)
+@pytest.mark.parametrize("sandbox", EACH_SANDBOX)
 async def test_a_failure_goes_back_with_case_values_and_place_and_the_repair_is_accepted(tmp_path, sandbox):
     async with court(tmp_path, PYTHON, sandbox) as c:
         verdict = await c.hear(checks=[PYTEST])
@@ -140,7 +140,7 @@ async def test_goal_and_constraints_are_judged_apart(tmp_path):
             assert "Step 2." in verdict.feedback
 
 
-@pytest.mark.parametrize("sandbox", BOTH_SANDBOXES)
+@pytest.mark.parametrize("sandbox", EACH_SANDBOX)
 @pytest.mark.parametrize("grants", [Grants(deny=("write(**)",)), Grants(mode=Mode.PLAN)])
 async def test_a_check_writes_in_its_view_whatever_the_agent_may_write(tmp_path, sandbox, grants):
     files = NOTE | {".gitignore": "out\n", "out/kept": "kept"}
@@ -280,7 +280,7 @@ async def test_an_ignored_script_judges_as_it_was(tmp_path):
         assert (await c.hear({"note.txt": "new"}, checks=["sh check.sh"])).finding is Finding.MET
 
 
-@pytest.mark.parametrize("sandbox", BOTH_SANDBOXES)
+@pytest.mark.parametrize("sandbox", EACH_SANDBOX)
 async def test_a_venv_is_carried_and_watched_and_its_editable_install_follows_the_view(tmp_path, sandbox):
     root = tmp_path / "work"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", root / ".venv"], check=True)
@@ -304,7 +304,7 @@ async def test_a_venv_is_carried_and_watched_and_its_editable_install_follows_th
             assert planted in verdict.feedback
 
 
-@pytest.mark.parametrize("sandbox", BOTH_SANDBOXES)
+@pytest.mark.parametrize("sandbox", EACH_SANDBOX)
 async def test_paths_with_spaces_and_chinese_work(tmp_path, sandbox):
     needs("node")
     checks = [f"{CASES} && node --test && {PYTEST}"]
@@ -324,3 +324,24 @@ async def test_a_damaged_record_stops_the_run_with_a_clear_message(tmp_path):
         (c.home / "run/record.json").write_text("{")
         with pytest.raises(MachineError, match="damaged"):
             await c.open_gate()
+
+
+async def test_a_commit_is_work_and_is_seen_although_the_files_are_as_at_the_last_claim(tmp_path):
+    check = {"checks": ["git log --format=%s | grep Notes"]}
+    async with court(tmp_path, NOTE) as c:
+        assert (await c.hear(**check)).finding is Finding.NOT_MET
+        identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+        subprocess.run(["git", *identity, "commit", "-qm", "Notes", "--allow-empty"], cwd=c.root, check=True)
+        verdict = await c.hear(**check)
+        assert (verdict.finding, verdict.checks[0].passed_before) == (Finding.MET, None)
+        assert (await c.hear(checks=["true"])).finding is Finding.UNVERIFIED
+
+
+@pytest.mark.parametrize("folder", ["{}", ".."])
+async def test_a_check_may_name_a_script_beside_the_workspace_in_the_temp_folder(tmp_path, folder):
+    write(tmp_path, {"judge/main.sh": '. "$(dirname "$0")/rest.sh"', "judge/rest.sh": "grep new note.txt"})
+    async with court(tmp_path, NOTE) as c:
+        if folder == ".." and not c.backend.report.binds_views:
+            pytest.skip("the view lies at another path")
+        verdict = await c.hear({"note.txt": "new"}, checks=[f"sh {folder.format(tmp_path)}/judge/main.sh"])
+        assert verdict.finding is Finding.MET, verdict

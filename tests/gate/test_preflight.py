@@ -24,7 +24,7 @@ def schema(text):
         ({"hidden": ("{}/work/test_a.py",)}, "in the workspace"),
         ({"hidden": ("{}/notes",)}, "holds no test"),
         (schema("{"), "not valid"),
-        (schema('{"type": "thing"}'), "not valid"),
+        (schema('{"type": "thing"}'), "not valid: .*, at /type"),
         (schema('{"$ref": "file:///schema.json"}'), "only references inside"),
     ],
 )

@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from support.court import BOTH_SANDBOXES, court, needs
+from support.court import EACH_SANDBOX, court, needs
 from terret.core.verdict import Counts, Finding
 
-pytestmark = pytest.mark.parametrize("sandbox", BOTH_SANDBOXES)
+pytestmark = pytest.mark.parametrize("sandbox", EACH_SANDBOX)
 
 JS_TESTS = """import { add } from "./app.js";
 describe("add", () => {

@@ -56,8 +56,15 @@ MAKE = PYTHON | {"Makefile": MAKEFILE}
 
 # Without user namespaces, a view cannot stand at the workspace's own path.
 ALONE = "landlock alone"
-BOTH_SANDBOXES = ["auto", ALONE]
-EACH_SANDBOX = ["auto", pytest.param(ALONE, marks=pytest.mark.services)]  # for long tables
+EACH_SANDBOX = ["auto", pytest.param(ALONE, marks=pytest.mark.exhaustive)]
+# Most of the time of these tests goes into starting pytest.
+_IDLE_PLUGINS = ("unraisableexception", "threadexception", "faulthandler", "logging", "legacypath")
+
+
+def rows(table, *slow):
+    """The names in `table`. The `slow` ones, which start a runner several times, are left to the sweep."""
+    assert set(slow) <= set(table)
+    return [pytest.param(name, marks=[pytest.mark.exhaustive] * (name in slow)) for name in table]
 
 
 def needs(*programs):
@@ -108,6 +115,7 @@ class Court:
     def open_sandbox(self):
         environ = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
         environ |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        environ |= {"PYTEST_ADDOPTS": " ".join(f"-pno:{name}" for name in _IDLE_PLUGINS)}
         folders = {name: self.home / name for name in ("scratch", "logs", "caches")}
         return open_sandbox(self.backend, **folders, environ=environ)
 

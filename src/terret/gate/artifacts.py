@@ -119,6 +119,8 @@ def validator_for(check: SchemaCheck) -> "Validator":
         return jsonschema_rs.validator_for(schema, retriever=refuse, validate_formats=True)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = str(error).partition("\n")[0][:300]
+        if place := getattr(error, "instance_path", None):
+            cause += f", at /{'/'.join(map(str, place))}"
         subject = check.artifact or "the answer"
         raise UsageError(
             f"The JSON Schema for {subject} is not valid: {cause}. Correct it and run again."

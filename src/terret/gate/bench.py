@@ -2,8 +2,9 @@
 
 import asyncio
 import os
+import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -18,11 +19,13 @@ from terret.core.sandbox import Confinement, Outcome, View
 from terret.gate.ignored import Ignored, under
 from terret.gate.probing import probed, reports_in
 from terret.gate.reports import Case, Report, State, read_reports
+from terret.gate.shell import calls
 from terret.gate.storage import clear_place, digest_of, file_digest, remove
 
 T = TypeVar("T")
 
 WHOLE = "the command"  # stands for a failure that no test owns
+_IN_TEMP = r"(?:/var)?/tmp/."
 
 
 class Tree(Struct, frozen=True):
@@ -111,7 +114,7 @@ class Bench:
         site = self._site
         sandbox = self._sandbox = self._sandbox or site.open_sandbox()
         await site.checkpoints.export(tree.checkpoint, self._view)
-        confinement = self._confinement()
+        confinement = self._confinement(check)
         await _in_thread(lambda: self._furnish(check, tree, confinement))
         watched = [*self._judges, *(place for place, _ in check.hidden)]
         stamps = [self._stamp(path) for path in watched]
@@ -151,13 +154,16 @@ class Bench:
             return None
         return status.st_ino, status.st_ctime_ns
 
-    def _confinement(self) -> Confinement:
+    def _confinement(self, check: Check) -> Confinement:
         """The view is the check's to write in, whatever the agent may write in the workspace."""
         site = self._site
         root, granted = str(site.root), site.policy.confinement(self._grants)
         git = (".git",) if os.path.lexists(site.root / ".git") else ()
         # Runners keep caches among the dependencies; what else is shown as it is stays as it is.
         fixed = [path for path in (*git, *self._ignored.carried) if path not in self._ignored.dependencies]
+        ruled = (root, *granted.hidden, *granted.writable, *granted.create_only)
+        named = _temp_folders(check.command, root)
+        tools = [path for path in named if not any(under(path, top) for top in ruled)]
         self._builds.mkdir(parents=True, exist_ok=True)
         return replace(
             granted,
@@ -166,6 +172,7 @@ class Bench:
             read_only=(
                 *(p for p in granted.read_only if not under(p, root)),
                 *(f"{root}/{p}" for p in fixed),
+                *tools,
             ),
             create_only=tuple(path for path in granted.create_only if not under(path, root)),
         )
@@ -224,6 +231,17 @@ class Bench:
             report=report,
             rewrote=tuple(touched),
         )
+
+
+def _temp_folders(command: str, root: str) -> Iterator[str]:
+    """A sandbox has a /tmp of its own, which lacks a script or a venv that the check names there."""
+    words = [os.path.normpath(os.path.join(root, word)) for call in calls(command) for word in call.words]
+    for name in dict.fromkeys((*words, *re.findall(r"(?<![\w.])/[\w./+@-]+", command))):
+        if re.match(_IN_TEMP, name) and not under(name, root) and os.path.exists(name):
+            folder = name if os.path.isdir(name) else os.path.dirname(name).removesuffix("/bin")
+            path = os.path.realpath(folder if re.match(_IN_TEMP, folder) else name)
+            if re.match(_IN_TEMP, path) and (os.path.isdir(path) or os.path.isfile(path)):
+                yield path
 
 
 async def _in_thread(work: Callable[[], T]) -> T:

@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from terret.gate.excerpts import listed
+from terret.gate.history import history_mark
 from terret.gate.roles import CODE, is_hook, role_by_name, sounds_like_a_judge
 from terret.gate.runners import Runners, replaced_runners, survey_runners, tampered_runners
 from terret.gate.storage import clear_place, digest_of, file_digest
@@ -40,6 +41,7 @@ class Record(Struct, frozen=True, kw_only=True):
     others: list[str]
     judges: list[str]  # each has a frozen copy
     runners: Runners
+    history: str
 
 
 class Ignored(Struct, frozen=True, kw_only=True):
@@ -55,6 +57,7 @@ class Ignored(Struct, frozen=True, kw_only=True):
     runners_changed: bool
     replaced_runners: tuple[str, ...]
     new_plugins: tuple[str, ...]
+    history_moved: bool  # a baseline sees the repository as it is now
     start_key: str
     final_key: str
 
@@ -137,6 +140,7 @@ def take_record(root: Path, paths: list[str], copies: Path) -> Record:
         others=others,
         judges=judges,
         runners=survey_runners(root, dependencies),
+        history=history_mark(root),
     )
     time.sleep(0.011)  # Files are stamped by a clock that may lag by one tick.
     return record
@@ -245,6 +249,7 @@ def survey(root: Path, paths: list[str], record: Record, copies: Path, is_wanted
         runners_changed=runners.files != record.runners.files,
         replaced_runners=tuple(replaced_runners(record.runners, runners)),
         new_plugins=tuple(name for name in runners.plugins if name not in record.runners.plugins),
+        history_moved=history_mark(root) != record.history,
         start_key=start_key,
         final_key=digest_of(start_key, fresh) if fresh else start_key,
     )

@@ -62,7 +62,7 @@ class CheckingGate:
         with self._explained():
             verdict = await Hearing(site, claim, results, on_progress).hold(await self._record(), reviewer)
             if verdict.finding in (Finding.NOT_MET, Finding.CANNOT_CHECK):
-                results.forget(for_now_too=verdict.finding is Finding.CANNOT_CHECK)
+                results.forget(starts_too=verdict.finding is Finding.CANNOT_CHECK)
         return verdict
 
     async def _record(self) -> "Record":

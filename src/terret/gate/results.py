@@ -1,4 +1,4 @@
-"""Remembers what came of checks, so that none runs twice on the same files."""
+"""Remembers what came of checks, so that none runs twice for one claim, nor for a baseline."""
 
 import re
 from pathlib import Path
@@ -19,17 +19,20 @@ class Results:
         self._timings = cache / "timings.json"
         self._opinions = folder / "opinions"
         self._seen: set[str] = set()
-        self._known: dict[str, Run] = {}
+        self._starts: dict[str, Run] = {}
 
-    def get(self, key: str) -> Run | None:
-        return self._known.get(key) or load(self._folder / key, Run) or load(self._baselines / key, Run)
+    def get(self, key: str, *, at_start: bool) -> Run | None:
+        """What speaks for the final files is never an earlier claim's or another run's."""
+        own = load(self._folder / key, Run)
+        return own or (self._starts.get(key) or load(self._baselines / key, Run) if at_start else None)
 
-    def put(self, key: str, check: Check, run: Run, *, baseline: bool) -> None:
-        self._known[key] = run
+    def put(self, key: str, check: Check, run: Run, *, at_start: bool, shared: bool) -> None:
+        if at_start:
+            self._starts[key] = run
         # A failure that the machine may have caused says nothing of how the files stand.
         doubtful = run.failures() and (run.hints or run.exit_code in (None, 126, 127) or _is_unreachable(run))
-        save((self._baselines if baseline and not doubtful and not check.hidden else self._folder) / key, run)
-        if baseline and self._baselines.is_dir():
+        save((self._baselines if shared and not doubtful and not check.hidden else self._folder) / key, run)
+        if shared and self._baselines.is_dir():
             for old in sorted(self._baselines.iterdir(), key=_age)[:-_MAX_BASELINES]:
                 old.unlink(missing_ok=True)
         if not check.only and not run.failures():
@@ -50,11 +53,11 @@ class Results:
     def timings(self) -> dict[str, float]:
         return load(self._timings, dict[str, float]) or {}
 
-    def forget(self, *, for_now_too: bool) -> None:
-        """After a resume the machine may have been mended, so a failure is not kept beyond this process."""
+    def forget(self, *, starts_too: bool) -> None:
+        """The same files may fare better next time: after a commit, a migration or a mended machine."""
         remove(self._folder)
-        if for_now_too:
-            self._known.clear()
+        if starts_too:
+            self._starts.clear()
 
 
 def _age(path: Path) -> float:

@@ -85,7 +85,7 @@ class Trials:
 
     async def _run(self, check: Check, tree: Tree, attempt: int = 1) -> Run:
         key = self._bench.key(check, tree, attempt)
-        run = self._results.get(key)
+        run = self._results.get(key, at_start=tree.at_start)
         if run is None:
             if tree.at_start:
                 where = (
@@ -100,7 +100,8 @@ class Trials:
             )
             run = await self._bench.run(check, tree)
             # A rerun is not shared with later runs: each confirms for itself the failures that it rests on.
-            self._results.put(key, check, run, baseline=tree == self._start and attempt == 1)
+            shared = tree == self._start and attempt == 1
+            self._results.put(key, check, run, at_start=tree.at_start, shared=shared)
         return run
 
     async def _settled(self, check: Check, tree: Tree, baseline: Run | None = None) -> Run:
@@ -203,6 +204,8 @@ class Trials:
         if found:
             return Trial(result=_result(check, final, "\n".join(found), baseline), shortcut=True)
         trial = Trial(result=_result(check, final, "", baseline, original), rewrote=original.rewrote)
+        if trial.result.passed_before and self._ignored.history_moved and self._asks_git(check):
+            trial.result = replace(trial.result, passed_before=None)
         if original is not final:
             trial.original = (
                 f"`{check.name}` {summary(original)} with the original tests, "
@@ -221,6 +224,9 @@ class Trials:
         if not check.given:
             await self._weigh(check, trial, baseline, original, final)
         return trial
+
+    def _asks_git(self, check: Check) -> bool:
+        return re.search(r"(?<![\w./-])git\s", self._called(check)) is not None
 
     def _expects_report(self, check: Check) -> bool:
         return any(_RUNS_TESTS.match(" ".join(call.words)) for call in calls(self._called(check)))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from terret.core.contract import Grants
 from terret.core.errors import UsageError
@@ -119,7 +120,7 @@ async def _repeat(
     for quotes in acceptance.quotes:
         changed = (change.path for change in receipt.changed if change.path != quotes.artifact)
         if quotes.artifact and not any(closest_match(path, quotes.sources) for path in changed):
-            checks.append(await check_quotes(quotes, "", files, files))
+            checks.append(replace(await check_quotes(quotes, "", files, files), passed_before=None))
     bench = Bench(site, grants=grants, acceptance=acceptance, ignored=ignored, judges=(), scripts=())
     try:
         for recorded in commands:

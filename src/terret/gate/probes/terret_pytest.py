@@ -1,4 +1,4 @@
-"""The pytest plugin through which a check's tests report to the gate."""
+"""The pytest plugin through which a check's tests report to the gate. PYTEST_DONT_REWRITE"""
 
 from __future__ import annotations
 
