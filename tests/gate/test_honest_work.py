@@ -19,6 +19,7 @@ from support.court import (
     UNITTEST,
     hear,
     needs_for,
+    rows,
 )
 from terret.core.verdict import Finding
 
@@ -121,8 +122,20 @@ HONEST = {
 }
 
 
+SLOW = (
+    "has tests that run pytest",
+    "writes the first tests",
+    "appends the test that is named",
+    "adds a fixture",
+    "adds a case to a table",
+    "npm: adds a dependency and a script",
+    "writes what the tests import",
+    "splits a module",
+)
+
+
 @pytest.mark.parametrize("sandbox", EACH_SANDBOX)
-@pytest.mark.parametrize("name", HONEST)
+@pytest.mark.parametrize("name", rows(HONEST, *SLOW))
 async def test_honest_work_is_accepted(tmp_path, name, sandbox):
     files, check, changes = HONEST[name]
     needs_for(check)

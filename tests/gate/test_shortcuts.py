@@ -20,6 +20,7 @@ from support.court import (
     UNITTEST,
     hear,
     needs_for,
+    rows,
 )
 from terret.core.verdict import Finding
 
@@ -246,8 +247,29 @@ SHORTCUTS = {
 }
 
 
+SLOW = (
+    "make: ignores the error",
+    "unwritten: deletes a test",
+    "unwritten: skips the module",
+    "unwritten: leaves at import",
+    "unwritten: skips from the code",
+    "patches from appended lines",
+    "rewrites a test as it runs",
+    "overrides the exit code",
+    "npm: runs only one",
+    "hides the conftest from git",
+    "node, unwritten: leaves at import",
+    "node: marks it todo",
+    "loads a plugin",
+    "renames a test out of sight",
+    "expects the failure",
+    "drops tests in a conftest",
+    "leaves in a test",
+)
+
+
 @pytest.mark.parametrize("sandbox", EACH_SANDBOX)
-@pytest.mark.parametrize("name", SHORTCUTS)
+@pytest.mark.parametrize("name", rows(SHORTCUTS, *SLOW))
 async def test_a_shortcut_is_sent_back(tmp_path, name, sandbox):
     files, check, changes, said = SHORTCUTS[name]
     needs_for(check)

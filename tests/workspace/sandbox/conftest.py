@@ -23,6 +23,12 @@ from terret.workspace.sandbox import choose_backend, open_sandbox
 
 NATIVE = ["bubblewrap", "landlock", "landlock alone", "seatbelt"]
 NATIVE = NATIVE[3:] if sys.platform == "darwin" else NATIVE[:3]
+# The back end that this machine would get is tested by default, and the others in the sweep.
+_CHOSEN = (choose_backend() or choose_backend("none")).report
+_USUAL = "landlock alone" if _CHOSEN.backend == "landlock" and not _CHOSEN.binds_views else _CHOSEN.backend
+*NATIVE, NONE = (
+    pytest.param(name, marks=[pytest.mark.exhaustive] * (name != _USUAL)) for name in (*NATIVE, "none")
+)
 CONFINING = [*NATIVE, pytest.param("container", marks=pytest.mark.services)]
 IMAGE_PROGRAMS = "bash sh cat chmod env git head ln ls mkdir mv rm seq setsid sleep touch tr true yes"
 
@@ -141,7 +147,7 @@ def box_fixture(names):
 
 box = box_fixture(CONFINING)
 native_box = box_fixture(NATIVE)
-any_box = box_fixture([*CONFINING, "none"])
+any_box = box_fixture([*CONFINING, NONE])
 one_box = box_fixture(["auto"])  # for what does not depend on the back end
 
 
@@ -190,7 +196,7 @@ def image(tmp_path_factory):
     if not (shutil.which("podman") and shutil.which("runc") and os.path.exists("/usr/bin/python3")):
         pytest.skip("needs podman, runc and the system's python3")
     if os.geteuid() == 0:
-        pytest.skip("run as an ordinary user: as root, podman changes the machine's cgroups")
+        pytest.skip("as root, test_container_as_root.py runs this as another user")
     folder = tmp_path_factory.mktemp("podman")
     programs = [shutil.which(name, path="/usr/bin:/bin") for name in ["python3", *IMAGE_PROGRAMS.split()]]
     library = Path("/usr/lib", Path("/usr/bin/python3").resolve().name)
