@@ -3,7 +3,7 @@ import os
 import pytest
 
 from support.court import write
-from terret.core.contract import Acceptance, SchemaCheck
+from terret.core.contract import Acceptance, Contract, SchemaCheck
 from terret.core.errors import UsageError
 from terret.gate.preflight import preflight
 
@@ -32,13 +32,14 @@ def test_what_surely_cannot_be_checked_is_refused_with_the_fix(tmp_path, fields,
     write(tmp_path, {"work/.venv/bin/own-runner": "", "work/test_a.py": "", "notes/a.txt": ""})
     fields = fields | {"hidden": tuple(path.format(tmp_path) for path in fields.get("hidden", ()))}
     with pytest.raises(UsageError, match=said):
-        preflight(Acceptance(**fields), tmp_path / "work", os.environ)
+        preflight(Contract(goal="Work", acceptance=Acceptance(**fields)), tmp_path / "work", os.environ)
 
 
 @pytest.mark.parametrize(
     "check",
     [
         "./not-yet.sh",
+        "./run_tests.sh",
         "cd a && later",
         ". env/bin/activate; tool",
         "PATH=bin:$PATH tool",
@@ -52,4 +53,20 @@ def test_what_surely_cannot_be_checked_is_refused_with_the_fix(tmp_path, fields,
     ],
 )
 def test_what_may_yet_work_goes_through(tmp_path, check):
-    assert preflight(Acceptance(checks=(check,)), tmp_path, os.environ) is None
+    assert (
+        preflight(
+            Contract(goal="Write run_tests.sh", acceptance=Acceptance(checks=(check,))), tmp_path, os.environ
+        )
+        is None
+    )
+
+
+def test_a_judging_script_that_is_missing_or_not_executable_is_refused(tmp_path):
+    contract = Contract(goal="Fix the bug", acceptance=Acceptance(checks=("./check.sh --all",)))
+    with pytest.raises(UsageError, match="Correct the path"):
+        preflight(contract, tmp_path, os.environ)
+    (tmp_path / "check.sh").write_text("true")
+    with pytest.raises(UsageError, match="Make it executable"):
+        preflight(contract, tmp_path, os.environ)
+    (tmp_path / "check.sh").chmod(0o755)
+    assert preflight(contract, tmp_path, os.environ) is None

@@ -78,7 +78,7 @@ async def resume_run(
         contract = with_options(contract, flags, setup.standing, app.folder)
         contract = replace(contract, grants=contract.grants.allowing(lasting))
         if contract.acceptance != state.contract.acceptance:
-            preflight(contract.acceptance, Path(state.workspace), app.environ)
+            preflight(contract, Path(state.workspace), app.environ)
         stand_in = StandIn() if setup.model == StandIn.info.name else None
         options = replace(settings.options, base_url=flags.base_url or settings.options.base_url)
         models = ModelPool(setup, options, app.environ, stand_in)

@@ -48,7 +48,7 @@ async def start_run(
     contract = with_options(Contract(goal=redacted(goal.strip(), redactor)), options, {}, app.folder)
     always = [rule for rule in settings.always_allowed if rule not in (flags.ask or ())]
     contract = replace(contract, grants=contract.grants.allowing(always))
-    preflight(contract.acceptance, app.folder, app.environ)
+    preflight(contract, app.folder, app.environ)
 
     if own_model:
         options = replace(options, model=own_model.info.name, base_url=None, fallback=None, roles=None)

@@ -39,7 +39,7 @@ def amend_run(app: App, run: str, flags: Options) -> Contract:
             )
         contract = with_options(state.contract, flags, state.setup.standing, app.folder)
         if contract.acceptance != state.contract.acceptance:
-            preflight(contract.acceptance, Path(state.workspace), app.environ)
+            preflight(contract, Path(state.workspace), app.environ)
         made.append(replace(contract, version=contract.version + 1))
         return ContractAmended(contract=made[-1])
 

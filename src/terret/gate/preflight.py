@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from terret.core.contract import Acceptance
+from terret.core.contract import Contract
 from terret.core.errors import UsageError
 from terret.gate.shell import calls
 
@@ -18,10 +18,11 @@ _BUILT_IN = re.compile(
 )
 
 
-def preflight(acceptance: Acceptance, root: Path, environ: Mapping[str, str]) -> None:
+def preflight(contract: Contract, root: Path, environ: Mapping[str, str]) -> None:
+    acceptance = contract.acceptance
     for command in acceptance.checks:
         _check_syntax(command)
-        _check_program(command, root, environ)
+        _check_program(command, root, environ, " ".join([contract.goal, *acceptance.expect]))
     artifacts = [check.artifact for check in acceptance.schemas] + [q.artifact for q in acceptance.quotes]
     for path in (*acceptance.expect, *artifacts):
         if path is not None and not _inside(path, root):
@@ -63,17 +64,19 @@ def _check_syntax(command: str) -> None:
         raise UsageError(f"The check {command!r} is not valid shell: {cause}. Correct it and run again.")
 
 
-def _check_program(command: str, root: Path, environ: Mapping[str, str]) -> None:
+def _check_program(command: str, root: Path, environ: Mapping[str, str], asked_for: str) -> None:
     """Only the first program is sure to run as written: it may prepare the way for the rest."""
     found = calls(command)
     if not found or re.search(r"PATH=|\|\||\(\)|\$\(|`|\bcommand\b|^\s*(if|while|until|!|\(\()", command):
         return
     program = found[0].words[0]
-    if _BUILT_IN.fullmatch(program) or not re.fullmatch(r"[\w/][\w./+-]*", program):
+    if _BUILT_IN.fullmatch(program) or not re.fullmatch(r"(?:\./)?[\w/][\w./+-]*", program):
         return
     if "/" in program:
         if os.path.isabs(program) and not _inside(program, root) and not os.path.exists(program):
             raise UsageError(f"The check {command!r} cannot start: there is no {program}. Correct the path.")
+        if len(found) == 1 and not os.access(root / program, os.X_OK):
+            _refuse_missing_judge(command, root / program, asked_for)
         return
     if shutil.which(program, path=environ.get("PATH", os.defpath)):
         return
@@ -82,3 +85,14 @@ def _check_program(command: str, root: Path, environ: Mapping[str, str]) -> None
         if (root / folder / program).is_file():
             fix = f"Write it as {shlex.quote(f'{folder}/{program}')}."
     raise UsageError(f"The check {command!r} cannot start: {program} is not on PATH. {fix}")
+
+
+def _refuse_missing_judge(command: str, script: Path, asked_for: str) -> None:
+    """Other programs may be the work itself. A mistyped judge would invite the agent to write its own."""
+    from terret.gate.roles import sounds_like_a_judge
+
+    if sounds_like_a_judge(script.name) and script.name not in asked_for:
+        fix = "Make it executable" if script.exists() else "Correct the path"
+        raise UsageError(
+            f"The check {command!r} cannot start. {fix}, or name {script.name} in the goal if it is the work."
+        )
