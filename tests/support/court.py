@@ -114,6 +114,7 @@ class Court:
 
     def open_sandbox(self):
         environ = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        environ.pop("CI", None)  # under it, some runners refuse by themselves what the gate should catch
         environ |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         environ |= {"PYTEST_ADDOPTS": " ".join(f"-pno:{name}" for name in _IDLE_PLUGINS)}
         folders = {name: self.home / name for name in ("scratch", "logs", "caches")}

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ipaddress
+import re
 from collections.abc import AsyncIterator, Mapping
 from datetime import timedelta
 from pathlib import Path
@@ -16,11 +17,14 @@ from terret.models.json_text import decode
 
 if TYPE_CHECKING:
     from pyreqwest.client import Client
+    from pyreqwest.exceptions import DetailedPyreqwestError
+    from pyreqwest.request import StreamRequest
     from pyreqwest.response import Response
 
 CONNECT_SECONDS = 20
 PAGE_BYTES = 4 << 20
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_CLOSED = re.compile(r"connection (?:closed|reset)|broken pipe", re.IGNORECASE)
 _PROXY_SCHEMES = ("http", "https", "socks4", "socks4a", "socks5", "socks5h")
 
 
@@ -57,17 +61,28 @@ class Http:
         from pyreqwest.exceptions import DetailedPyreqwestError
 
         try:
-            client = self._client = self._client or self._connect()
-            if body is None:
-                request = client.get(url)
-            else:
-                request = client.post(url).header("content-type", "application/json").body_bytes(body)
-            # Any other limit holds events back until that many bytes have come.
-            async with request.streamed_read_buffer_limit(0).build_streamed() as response:
+            async with contextlib.AsyncExitStack() as stack:
+                kept = self._client is not None
+                try:
+                    response = await stack.enter_async_context(self._request(url, body))
+                except DetailedPyreqwestError as error:
+                    # A server may close a kept connection just as it is used again, as llama.cpp does.
+                    if not (kept and _CLOSED.search(" ".join(_causes(error)))):
+                        raise
+                    await self.close()
+                    response = await stack.enter_async_context(self._request(url, body))
                 yield Incoming(response)
         except DetailedPyreqwestError as error:
-            causes = [error.message, *(cause["message"] for cause in error.details.get("causes") or ())]
-            raise self._failure(type(error).__name__, causes) from None
+            raise self._failure(type(error).__name__, _causes(error)) from None
+
+    def _request(self, url: str, body: bytes | None) -> "StreamRequest":
+        client = self._client = self._client or self._connect()
+        if body is None:
+            request = client.get(url)
+        else:
+            request = client.post(url).header("content-type", "application/json").body_bytes(body)
+        # Any other limit holds events back until that many bytes have come.
+        return request.streamed_read_buffer_limit(0).build_streamed()
 
     async def look(self, url: str, seconds: float) -> Any:
         """A page of JSON, or None if the server does not give one in time."""
@@ -125,6 +140,10 @@ class Http:
                 else "Check that the server is running."
             )
         return ModelError(Fault.NETWORK, f"Cannot reach {endpoint.address} ({cause}). {advice}")
+
+
+def _causes(error: "DetailedPyreqwestError") -> list[str]:
+    return [error.message, *(cause["message"] for cause in error.details.get("causes") or ())]
 
 
 def _proxy_for(target: SplitResult, environ: Mapping[str, str]) -> SplitResult | None:

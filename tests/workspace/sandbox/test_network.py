@@ -283,7 +283,7 @@ INSTALLS = {
 async def test_one_grant_makes_an_installer_work(native_box, tool):
     if not shutil.which(tool):
         pytest.skip(f"{tool} is not installed")
-    native_box.environ = dict(os.environ)
+    native_box.environ = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
     npmrc = os.path.expanduser("~/.npmrc")
     outcome = await native_box.run(INSTALLS[tool], timeout=300, installers=[tool], hidden=[npmrc])
     assert (outcome.exit_code, outcome.hints) == (0, ()), outcome.output
