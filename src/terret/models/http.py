@@ -36,6 +36,7 @@ class Incoming:
 
     async def chunk(self) -> bytes | None:
         chunk = await self._reader.read_chunk()
+        _honour_cancel()
         return None if chunk is None else bytes(chunk)
 
     async def page(self) -> bytes:
@@ -71,6 +72,7 @@ class Http:
                         raise
                     await self.close()
                     response = await stack.enter_async_context(self._request(url, body))
+                _honour_cancel()
                 yield Incoming(response)
         except DetailedPyreqwestError as error:
             raise self._failure(type(error).__name__, _causes(error)) from None
@@ -140,6 +142,13 @@ class Http:
                 else "Check that the server is running."
             )
         return ModelError(Fault.NETWORK, f"Cannot reach {endpoint.address} ({cause}). {advice}")
+
+
+def _honour_cancel() -> None:
+    """pyreqwest drops a cancel, and so a timeout, that arrives together with data."""
+    task = asyncio.current_task()
+    if task and task.cancelling():
+        raise asyncio.CancelledError
 
 
 def _causes(error: "DetailedPyreqwestError") -> list[str]:
