@@ -3,16 +3,15 @@
 import os
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
 from terret.app.home import Home
 from terret.app.model_pool import ModelPool
-from terret.core.ports import Checkpoints, Gate, Policy, Reviewer, Sandbox
+from terret.core.ports import Checkpoints, Policy, Sandbox
 from terret.core.status import Status
-from terret.core.verdict import Claim, Verdict
 from terret.engine.parts import Parts
 from terret.engine.recorder import redacted
 from terret.engine.slots import Feature
@@ -24,6 +23,7 @@ from terret.features.instructions import Instructions
 from terret.features.intent import IntentRouting
 from terret.features.plan import Plan
 from terret.features.shell import Shell
+from terret.gate.judge import CheckingGate
 from terret.kernel.state import State
 from terret.policy.judge import RulePolicy
 from terret.policy.secrets import Redactor
@@ -100,22 +100,18 @@ async def assemble(
     checkpoints = checkpoints_of(home, root)
     sandbox = sandbox_in(folder, logs[0], project, backend, redactor.marks, environ)
     features = _features(policy, environ)
-
-    def make_gate() -> Gate:
-        from terret.gate.judge import CheckingGate
-
-        return CheckingGate(
-            root=root,
-            checkpoints=checkpoints,
-            policy=policy,
-            # The gate's logs may quote hidden tests, so they are not where the model can read.
-            open_sandbox=partial(
-                sandbox_in, folder, folder / "gate-logs", project, backend, redactor.marks, environ
-            ),
-            folder=folder / "gate",
-            cache=home.project(root) / "baselines",
-            hidden=state.contract.acceptance.hidden,
-        )
+    gate = CheckingGate(
+        root=root,
+        checkpoints=checkpoints,
+        policy=policy,
+        # The gate's logs may quote hidden tests, so they are not where the model can read.
+        open_sandbox=partial(
+            sandbox_in, folder, folder / "gate-logs", project, backend, redactor.marks, environ
+        ),
+        folder=folder / "gate",
+        cache=home.project(root) / "baselines",
+        hidden=state.contract.acceptance.hidden,
+    )
 
     async with AsyncExitStack() as stack:
         for part in (models, checkpoints, sandbox):
@@ -126,29 +122,13 @@ async def assemble(
             sandbox=sandbox,
             writer=FileWriter(),
             checkpoints=checkpoints,
-            gate=_LazyGate(make_gate),
+            gate=gate,
             features=features,
             compact=Compactor(features, checkpoints, logs[0]),
             issue_receipt=partial(_issue_receipt, checkpoints, folder, redactor),
             redact=redactor,
             on_crash=partial(_keep_traceback, folder, redactor),
         )
-
-
-class _LazyGate:
-    """Keeps the gate's modules off the path to the first request."""
-
-    def __init__(self, make: Callable[[], Gate]) -> None:
-        self._make = make
-        self._gate: Gate | None = None
-
-    async def prepare(self) -> None:
-        self._gate = self._make()
-        await self._gate.prepare()
-
-    async def judge(self, claim: Claim, reviewer: Reviewer, on_progress: Callable[[str], None]) -> Verdict:
-        assert self._gate is not None
-        return await self._gate.judge(claim, reviewer, on_progress)
 
 
 async def _issue_receipt(
